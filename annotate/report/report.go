@@ -1,0 +1,63 @@
+// Package report is the result of reading a crash: data only. Its JSON form is the one that
+// "stackstitch --format json" prints, where an absent key means unknown and later versions only add keys.
+package report
+
+import "github.com/stackstitch/stackstitch/backtrace"
+
+// Schema is the version of the JSON form.
+const Schema = 1
+
+// Report is one annotated crash.
+type Report struct {
+	Schema int `json:"schema"`
+	// Tool is the name and version of the program that made the report.
+	Tool string `json:"tool"`
+	// Verdict is the answer in one line.
+	Verdict string         `json:"verdict,omitempty"`
+	Arch    backtrace.Arch `json:"arch,omitempty"`
+	// Sources are the tools that wrote the inputs.
+	Sources   []backtrace.Source `json:"sources,omitempty"`
+	Runtime   *Runtime           `json:"runtime,omitempty"`
+	PID       int                `json:"pid,omitempty"`
+	Command   string             `json:"command,omitempty"`
+	Signal    *Signal            `json:"signal,omitempty"`
+	Signature string             `json:"signature,omitempty"`
+	// Modules are those that the frames lie in, and the runtime's.
+	Modules []Module `json:"modules,omitempty"`
+	// Blame is the frame to look at first.
+	Blame   *Place   `json:"blame,omitempty"`
+	Threads []Thread `json:"threads"`
+	// OmittedThreads counts the threads that were not asked for.
+	OmittedThreads int `json:"omitted_threads,omitempty"`
+	// Findings come in the order in which to read them: causes first.
+	Findings []Finding `json:"findings"`
+}
+
+// Runtime is the .NET runtime of the crashed process.
+type Runtime struct {
+	// Name is "coreclr", "nativeaot" or "mono".
+	Name    string `json:"name"`
+	Version string `json:"version,omitempty"`
+	Commit  string `json:"commit,omitempty"`
+}
+
+// Signal is the signal that the process got.
+type Signal struct {
+	Name    string             `json:"name"`
+	Address *backtrace.Address `json:"address,omitempty"`
+}
+
+// Module is a program, library or assembly.
+type Module struct {
+	Name  string                `json:"name"`
+	Path  string                `json:"path,omitempty"`
+	Base  *backtrace.Address    `json:"base,omitempty"`
+	ID    string                `json:"id,omitempty"`
+	Image backtrace.ImageStatus `json:"image,omitempty"`
+}
+
+// Place is a frame, by its indexes in Report.Threads and Thread.Frames.
+type Place struct {
+	Thread int `json:"thread"`
+	Frame  int `json:"frame"`
+}

@@ -1,0 +1,80 @@
+// Package backtrace is the model that every input is read into. A core file is a Crash that knows much
+// memory, and a pasted backtrace is one that knows little.
+package backtrace
+
+// Crash is all that the inputs say of one failure.
+type Crash struct {
+	Processes []*Process
+	// Messages are the lines outside any stack that bear on the cause, in input order.
+	Messages []Message
+}
+
+// Process is one address space. Stacks share a Process only where the input shows that they do.
+type Process struct {
+	Source Source
+	Arch   Arch
+	PID    int
+	// Command is the command line, as far as the input has it.
+	Command string
+	// Entry is the program's entry point, or 0.
+	Entry   Address
+	Signal  *Signal
+	Threads []*Thread
+	Modules []*Module
+	// Regions are the mapped parts of the address space that the input tells of, ascending.
+	Regions []Region
+	// Memory is nil when the input holds no memory at all.
+	Memory Memory
+	// PointerAuthMask has the bits of a return address that hold an ARM64 signature.
+	PointerAuthMask Address
+	// Arguments covers the argument and environment strings at the top of the first stack.
+	Arguments Range
+	// MissingBytes is how much shorter a core file is than its headers say.
+	MissingBytes int64
+	// Listings are the pasted disassemblies.
+	Listings []Listing
+}
+
+// Source names the tool that wrote an input: one of the constants, or a dialect of text such as "gdb".
+type Source string
+
+// The writers of core files.
+const (
+	KernelCore Source = "kernel core"
+	Createdump Source = "createdump"
+	GDBCore    Source = "gcore"
+	QEMUCore   Source = "qemu-user core"
+)
+
+// Region is a range of mapped addresses and what may be done with them.
+type Region struct {
+	Range
+	Read, Write, Execute bool
+}
+
+// Signal is what a siginfo_t holds, as far as the input gives it.
+type Signal struct {
+	// Name is as in signal.h: "SIGSEGV".
+	Name string
+	// Code is si_code: positive when the kernel raised the signal, otherwise a process sent it.
+	Code *int
+	// Address is the address that faulted.
+	Address *Address
+	// Sender is the process that sent the signal.
+	Sender *int
+	// Access is "read", "write" or "execute", where a kernel log line tells.
+	Access string
+}
+
+// Thread is one stack: registers to unwind from, rows as they were pasted, or both.
+type Thread struct {
+	// ID is the kernel's thread id, or 0.
+	ID      int
+	Name    string
+	Crashed bool
+	Signal  *Signal
+	// Registers belong to the innermost frame.
+	Registers Registers
+	// Pasted is nil for a thread of a core.
+	Pasted *PastedStack
+}

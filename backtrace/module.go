@@ -1,0 +1,38 @@
+package backtrace
+
+import "strings"
+
+// Module is a file that a process has mapped: a program, a library or an assembly.
+type Module struct {
+	// Path is as the crashed process knew it, or only a name. The vDSO is "[vdso]".
+	Path string
+	// Base is the address of the file's first byte, or 0 when unknown. Offsets in an ELF module count from
+	// here. An assembly may be mapped twice, so its addresses are best resolved through Mappings.
+	Base Address
+	// ID is an ELF build ID in lower-case hex, or an assembly's timestamp and size as symbol servers spell
+	// them. It is empty when the input does not hold it.
+	ID string
+	// Deleted is set when the file was removed or replaced while it was mapped.
+	Deleted bool
+	// Mappings ascend. They are empty when the input gives none.
+	Mappings []Mapping
+}
+
+// Mapping is a range of addresses that shows a file from FileOffset on.
+type Mapping struct {
+	Range
+	FileOffset int64
+}
+
+// Name returns the last element of the module's path.
+func (m *Module) Name() string { return m.Path[strings.LastIndexAny(m.Path, `/\`)+1:] }
+
+// FileOffset returns the position in the module's file that is mapped at a.
+func (m *Module) FileOffset(a Address) (int64, bool) {
+	for _, mapping := range m.Mappings {
+		if mapping.Contains(a) {
+			return mapping.FileOffset + int64(a-mapping.Start), true
+		}
+	}
+	return 0, false
+}

@@ -1,0 +1,107 @@
+package backtrace
+
+// PastedStack is a stack as some tool printed it.
+type PastedStack struct {
+	// Dialect is the tool: "gdb", "lldb", "clrstack".
+	Dialect Source
+	// InputLine is where the stack starts, counting from 1.
+	InputLine int
+	// Frames are the rows in the order given.
+	Frames []Frame
+	// Garbage holds the rows after Frames that are stack words, which the debugger took for frames.
+	Garbage []Frame
+	// Break is the debugger's complaint after the last row.
+	Break     Break
+	Exception *Exception
+}
+
+// Break is a debugger's reason for giving up on a stack.
+type Break string
+
+// The reasons. NoBreak means that none was given.
+const (
+	NoBreak        Break = ""
+	IdenticalFrame Break = "identical-frame"
+	InnerFrame     Break = "inner-frame"
+	// OtherBreak is any other "Backtrace stopped", such as memory that cannot be read.
+	OtherBreak Break = "other"
+)
+
+// FrameKind says whose code a frame runs.
+type FrameKind string
+
+// The kinds of frame.
+const (
+	Native  FrameKind = "native"
+	Managed FrameKind = "managed"
+	Stub    FrameKind = "stub"
+	// Trampoline is the kernel's signal return code, gdb's <signal handler called>.
+	Trampoline FrameKind = "signal"
+	Unknown    FrameKind = "unknown"
+)
+
+// Frame is one pasted row. Any part may be absent.
+type Frame struct {
+	Kind FrameKind
+	// PC is as printed, so on ARM32 it may have the Thumb bit.
+	PC, SP *Address
+	// Function is demangled and has no parameters; Parameters has their types, with the parentheses.
+	Function, Parameters string
+	FunctionOffset       *Offset
+	Arguments            []Argument
+	// Module is a path or a file name.
+	Module       string
+	ModuleID     string
+	ModuleOffset *Offset
+	File         string
+	Line         int
+	ILOffset     *int
+	Inlined      bool
+	// Repeats is the count of a "Repeated N times" block that holds this row.
+	Repeats int
+	// Info is what gdb's "info frame" said of this frame.
+	Info *FrameInfo
+	// Notes are the rows that came just before this one and are not frames: SOS's bracketed rows, the
+	// separators of an exception's trace.
+	Notes []string
+	// Unreadable is the whole row, when it looks like a frame and could not be read.
+	Unreadable string
+	InputLine  int
+}
+
+// Argument is an argument's name and value as a debugger printed them.
+type Argument struct{ Name, Value string }
+
+// FrameInfo holds the values of gdb's "info frame".
+type FrameInfo struct {
+	// CFA follows "frame at"; CalleeCFA follows "caller of frame at", and is this frame's SP.
+	CFA, CalleeCFA *Address
+	SavedPC        *Address
+}
+
+// Exception is a managed exception.
+type Exception struct {
+	Type, Message string
+	Inner         *Exception
+}
+
+// Listing is a run of pasted disassembly.
+type Listing struct {
+	Instructions []ListedInstruction
+}
+
+// ListedInstruction is one row of a Listing.
+type ListedInstruction struct {
+	Address Address
+	// Text is the mnemonic and operands, with single spaces: "movw lr, #10289".
+	Text string
+	// Current is set on the row that the debugger marked with an arrow.
+	Current   bool
+	InputLine int
+}
+
+// Message is a line of text that bears on the cause: an assertion, a fatal error, an exit status.
+type Message struct {
+	Text      string
+	InputLine int
+}

@@ -1,0 +1,46 @@
+// Package memory has the common ways to read a backtrace.Memory, and one to build it from pieces.
+package memory
+
+import (
+	"encoding/binary"
+	"io"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// AbsentError reports memory that was needed and that the input lacks.
+type AbsentError struct{ Address backtrace.Address }
+
+func (e AbsentError) Error() string { return "the input lacks the memory at " + e.Address.String() }
+
+// Uint reads a little-endian number of up to 8 bytes.
+func Uint(m backtrace.Memory, a backtrace.Address, size int) (uint64, error) {
+	var word [8]byte
+	if m.Read(a, word[:size]) < size {
+		return 0, AbsentError{a}
+	}
+	return binary.LittleEndian.Uint64(word[:]), nil
+}
+
+// Word reads a pointer.
+func Word(m backtrace.Memory, arch backtrace.Arch, a backtrace.Address) (backtrace.Address, error) {
+	word, err := Uint(m, a, arch.WordSize())
+	return backtrace.Address(word), err
+}
+
+// ReaderAt shows the memory from base on as a file.
+func ReaderAt(m backtrace.Memory, base backtrace.Address) io.ReaderAt { return view{m, base} }
+
+type view struct {
+	memory backtrace.Memory
+	base   backtrace.Address
+}
+
+func (v view) ReadAt(p []byte, offset int64) (int, error) {
+	start := v.base.Add(offset)
+	n := v.memory.Read(start, p)
+	if n < len(p) {
+		return n, AbsentError{start.Add(int64(n))}
+	}
+	return n, nil
+}

@@ -1,0 +1,30 @@
+// Package testkit holds what the tests of several packages share.
+package testkit
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"testing"
+)
+
+// Corpus returns a path in the corpus of real crashes, whose folder STACKSTITCH_CORPUS names.
+// The corpus holds runtime binaries, so it is not part of the repository: without it the test is skipped.
+func Corpus(t testing.TB, elements ...string) string {
+	t.Helper()
+	root := os.Getenv("STACKSTITCH_CORPUS")
+	if root == "" {
+		t.Skip("needs the corpus of real crashes: set STACKSTITCH_CORPUS to its folder")
+	}
+	return filepath.Join(append([]string{root}, elements...)...)
+}
+
+// Tool returns the path of a program, and skips the test if it is not installed.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		t.Skipf("needs %s, which is not installed", name)
+	}
+	return path
+}
