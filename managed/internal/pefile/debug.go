@@ -1,0 +1,113 @@
+package pefile
+
+import (
+	"bytes"
+	"compress/flate"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
+
+// ErrNoPDB is the failure to find the wanted entry in the debug directory.
+var ErrNoPDB = errors.New("the debug directory has no such Portable PDB entry")
+
+const (
+	debugEntrySize   = 28
+	debugCodeView    = 2
+	debugEmbeddedPDB = 17
+	portableVersion  = 0x504d     // the minor version of a CodeView entry that names a Portable PDB
+	codeViewMagic    = 0x53445352 // "RSDS"
+	embeddedMagic    = 0x4244504d // "MPDB"
+
+	maxDebugEntries = 256
+	maxEmbeddedPDB  = 256 << 20
+)
+
+// GUID is a GUID as it is stored, with its first three fields little-endian.
+type GUID [16]byte
+
+// String spells the GUID as symbol servers do: 32 lower-case hex digits, in the order of its usual form.
+func (g GUID) String() string {
+	le := binary.LittleEndian
+	return fmt.Sprintf("%08x%04x%04x%x", le.Uint32(g[:]), le.Uint16(g[4:]), le.Uint16(g[6:]), g[8:])
+}
+
+// CodeView names the Portable PDB of an assembly.
+type CodeView struct {
+	Path string // as the compiler wrote it, with either kind of slash
+	ID   string // see GUID.String
+}
+
+type debugEntry struct {
+	minor uint16
+	kind  uint32
+	data  Range
+}
+
+func (f *File) findDebugEntry(wanted func(debugEntry) bool) (Range, error) {
+	directory := f.directories[debugDirectory]
+	count := directory.Size / debugEntrySize
+	if count > maxDebugEntries {
+		return Range{}, fmt.Errorf("%d debug directory entries are over the limit of %d", count, maxDebugEntries)
+	}
+	c := f.At(directory.RVA)
+	for range count {
+		c.Skip(10)
+		entry := debugEntry{minor: c.U16(), kind: c.U32()}
+		entry.data.Size, entry.data.RVA = c.U32(), RVA(c.U32())
+		c.Skip(4)
+		if err := c.Err(); err != nil {
+			return Range{}, fmt.Errorf("debug directory: %w", err)
+		}
+		if wanted(entry) {
+			return entry.data, nil
+		}
+	}
+	return Range{}, ErrNoPDB
+}
+
+// CodeView returns the name and identity of the Portable PDB. It passes over the entry for native symbols
+// that a ReadyToRun image also has.
+func (f *File) CodeView() (CodeView, error) {
+	data, err := f.findDebugEntry(func(e debugEntry) bool { return e.kind == debugCodeView && e.minor == portableVersion })
+	if err != nil {
+		return CodeView{}, err
+	}
+	c := f.At(data.RVA)
+	if c.U32() != codeViewMagic {
+		c.Fail(errors.New("wrong signature"))
+	}
+	var guid GUID
+	copy(guid[:], c.Bytes(len(guid)))
+	c.Skip(4)
+	path := c.CString(maxNameLength)
+	if err := c.Err(); err != nil {
+		return CodeView{}, fmt.Errorf("CodeView record: %w", err)
+	}
+	return CodeView{Path: path, ID: guid.String()}, nil
+}
+
+// EmbeddedPDB decompresses the Portable PDB that the assembly carries.
+func (f *File) EmbeddedPDB() (*bytes.Reader, error) {
+	data, err := f.findDebugEntry(func(e debugEntry) bool { return e.kind == debugEmbeddedPDB })
+	if err != nil {
+		return nil, err
+	}
+	c := f.At(data.RVA)
+	magic, size := c.U32(), int64(c.U32())
+	switch {
+	case magic != embeddedMagic || data.Size < 8:
+		c.Fail(errors.New("wrong signature"))
+	case size > maxEmbeddedPDB:
+		c.Fail(fmt.Errorf("%d bytes are over the limit of %d", size, maxEmbeddedPDB))
+	}
+	var pdb bytes.Buffer
+	if err = c.Err(); err == nil {
+		_, err = io.CopyN(&pdb, flate.NewReader(f.Reader(Range{data.RVA + 8, data.Size - 8})), size)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("embedded PDB: %w", err)
+	}
+	return bytes.NewReader(pdb.Bytes()), nil
+}
