@@ -1,0 +1,67 @@
+// Package abi holds each architecture's calling rules and the layout of its signal frames.
+package abi
+
+import (
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// ABI is the rules of one architecture.
+type ABI struct {
+	Arch backtrace.Arch
+	// CalleeSaved are the registers, other than SP, that a call leaves as they were.
+	CalleeSaved []backtrace.Register
+	// FramePointers are the registers that may head a chain of (caller's frame pointer, return address) pairs.
+	FramePointers []backtrace.Register
+	// TransitionBlockSize is the size of what the runtime's stubs push. Its end is the caller's SP.
+	TransitionBlockSize int64
+
+	// contextRegisters is where a ucontext_t has its registers, and savedOrder is which they are.
+	contextRegisters int64
+	savedOrder       []backtrace.Register
+	sigreturns       []sigreturn
+}
+
+// skipped stands for a word of a saved context that is no general-purpose register.
+const skipped = backtrace.NoRegister
+
+// Of returns the rules of arch, or nil if it cannot be unwound.
+func Of(arch backtrace.Arch) *ABI {
+	switch arch {
+	case backtrace.X64:
+		return &x64
+	case backtrace.X86:
+		return &x86
+	case backtrace.ARM:
+		return &arm
+	case backtrace.ARM64:
+		return &arm64
+	default:
+		return nil
+	}
+}
+
+// AfterCall returns those of the registers that still mean something in a frame that is making a call.
+func (a *ABI) AfterCall(registers *backtrace.Registers) backtrace.Registers {
+	var kept backtrace.Registers
+	keep := func(r backtrace.Register) {
+		if value, known := registers.Get(r); known {
+			kept.Set(r, value)
+		}
+	}
+	keep(a.Arch.SP())
+	keep(a.Arch.PC())
+	for _, r := range a.CalleeSaved {
+		keep(r)
+	}
+	return kept
+}
+
+func span(first, last backtrace.Register, more ...backtrace.Register) []backtrace.Register {
+	var registers []backtrace.Register
+	for r := first; r <= last; r++ {
+		registers = append(registers, r)
+	}
+	return slices.Concat(registers, more)
+}
