@@ -31,6 +31,8 @@ type Process struct {
 	Arguments Range
 	// MissingBytes is how much shorter a core file is than its headers say.
 	MissingBytes int64
+	// Damage says, as a clause, why some notes of a core could not be read, so that threads or modules may be lost.
+	Damage string
 	// Listings are the pasted disassemblies.
 	Listings []Listing
 }

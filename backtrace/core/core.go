@@ -1,0 +1,101 @@
+// Package core reads Linux ELF core files, as the kernel, .NET's createdump, gdb's gcore and qemu-user write
+// them, for x64, x86, ARM32 and ARM64. A damaged file gives what it can, or an error that names the damage.
+package core
+
+import (
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/paged"
+)
+
+// Read returns the crash, of one process, in the first size bytes of r. Only headers and notes are read now:
+// the process's Memory reads r on demand, so r must stay open, and takes a failed read for absent memory.
+func Read(r io.ReaderAt, size int64) (*backtrace.Crash, error) {
+	file := paged.New(r, size)
+	h, err := readHeader(file)
+	if err != nil {
+		return nil, err
+	}
+	if h.kind != elf.ET_CORE {
+		return nil, errors.New("this is an ELF program or library, not a core file")
+	}
+	m, err := machineOf(h)
+	if err != nil {
+		return nil, err
+	}
+	segments, err := h.readSegments(file, maxSegments)
+	if err != nil {
+		return nil, fmt.Errorf("the core's table of segments cannot be read: %w", err)
+	}
+	missing := missingBytes(segments, size)
+	n, err := readNotes(file, segments, m)
+	if err != nil {
+		return nil, err
+	}
+	if !slices.ContainsFunc(n.threads, func(t threadNotes) bool { return t.thread != nil }) {
+		return nil, noThreads(missing, n.damage)
+	}
+
+	dump := newDump(file, segments)
+	process := &backtrace.Process{
+		Source:          n.source(h),
+		Arch:            m.arch,
+		PID:             n.pid,
+		Command:         n.command,
+		Entry:           n.auxv[atEntry],
+		Regions:         dump.regions(),
+		Memory:          dump,
+		PointerAuthMask: n.pointerAuthMask,
+		Arguments:       arguments(dump, n.auxv),
+		MissingBytes:    missing,
+	}
+	process.Threads, process.Signal = threadsOf(n.threads, process.Source)
+	process.Modules = findModules(dump, m.arch, n)
+	if process.Source == backtrace.GDBCore {
+		dump.distrustZeros(process.Modules)
+	}
+	if n.damage != nil {
+		process.Damage = n.damage.Error()
+	}
+	return &backtrace.Crash{Processes: []*backtrace.Process{process}}, nil
+}
+
+func missingBytes(segments []segment, size int64) int64 {
+	end := size
+	for _, s := range segments {
+		if s.fileSize > 0 && (s.kind == elf.PT_LOAD || s.kind == elf.PT_NOTE) {
+			end = max(end, s.offset+s.fileSize)
+		}
+	}
+	return end - size
+}
+
+func noThreads(missing int64, damage error) error {
+	switch {
+	case missing > 0:
+		return fmt.Errorf("the core is cut short by %d bytes, and the threads' registers were in the lost part", missing)
+	case damage != nil:
+		return fmt.Errorf("the core holds no thread: %w", damage)
+	default:
+		return errors.New("the core holds no Linux thread's registers")
+	}
+}
+
+// arguments covers the top of the first stack, where the kernel puts, upwards: AT_RANDOM's bytes, the
+// arguments, the environment and AT_EXECFN's string.
+func arguments(d *dump, auxv auxVector) backtrace.Range {
+	start, last := auxv[atRandom], auxv[atExecFn]
+	if start == 0 || last < start {
+		return backtrace.Range{}
+	}
+	length := maxPath
+	if name := d.text(last); name != "" {
+		length = len(name) + 1
+	}
+	return backtrace.Range{Start: start, End: last.Add(int64(length))}
+}

@@ -1,0 +1,73 @@
+package core_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/backtrace/core"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/internal/testkit"
+)
+
+func readFile(t testing.TB, path string) *backtrace.Process {
+	t.Helper()
+	file, err := os.Open(path)
+	require.NoError(t, err)
+	t.Cleanup(func() { file.Close() })
+	info, err := file.Stat()
+	require.NoError(t, err)
+	crash, err := core.Read(file, info.Size())
+	require.NoError(t, err)
+	return crash.Processes[0]
+}
+
+func TestEveryCoreOfTheCorpus(t *testing.T) {
+	sources := map[string]backtrace.Source{
+		"kernel.core": backtrace.KernelCore, "createdump.core": backtrace.Createdump, "gcore.core": backtrace.GDBCore,
+	}
+	paths, err := filepath.Glob(testkit.Corpus(t, "*", "*", "*.core"))
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		t.Run(strings.TrimPrefix(path, testkit.Corpus(t)), func(t *testing.T) {
+			p := readFile(t, path)
+			assert.Equal(t, sources[filepath.Base(path)], p.Source)
+			assert.Empty(t, p.Damage)
+			assert.Zero(t, p.MissingBytes)
+			assert.Positive(t, p.PID)
+			assert.NotEmpty(t, p.Command)
+			assert.Less(t, p.Arguments.Start, p.Arguments.End)
+			program := memory.IndexModules(p.Modules).At(p.Entry)
+			require.NotNil(t, program)
+			assert.Equal(t, program.Mappings[0].Start, program.Base)
+			if p.Source != backtrace.Createdump {
+				assert.True(t, p.Threads[0].Crashed)
+			}
+			for _, m := range p.Modules {
+				assert.NotZero(t, m.Base, m.Path)
+				assert.NotContains(t, m.Path, "memfd")
+				if m.Name() == "libcoreclr.so" || m.Name() == "libc.so.6" {
+					assert.Len(t, m.ID, 40, m.Path)
+				}
+			}
+			for _, thread := range p.Threads {
+				sp, known := thread.Registers.Get(p.Arch.SP())
+				assert.True(t, known)
+				assert.NotZero(t, sp)
+			}
+		})
+	}
+}
+
+func BenchmarkRead(b *testing.B) {
+	path := testkit.Corpus(b, "x64-net10", "pinvoke", "kernel.core")
+	for b.Loop() {
+		readFile(b, path)
+	}
+}

@@ -1,0 +1,107 @@
+package core
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"slices"
+	"sort"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+)
+
+// smallestPage is the least that any of the processors maps.
+const smallestPage = 4096
+
+// dump is the memory in a core.
+type dump struct {
+	file backtrace.File
+	// loads ascend and do not overlap. Their fileSize counts only bytes that the file has.
+	loads []segment
+	// blank finds the mappings in which a page of zeros is not to be believed.
+	blank *memory.Modules
+}
+
+// newDump reuses the slice of segments.
+func newDump(file backtrace.File, segments []segment) *dump {
+	segments = slices.DeleteFunc(segments, func(s segment) bool { return s.kind != elf.PT_LOAD || s.End <= s.Start })
+	slices.SortStableFunc(segments, func(a, b segment) int { return cmp.Compare(a.Start, b.Start) })
+	for i := range segments {
+		s := &segments[i]
+		if i+1 < len(segments) {
+			s.End = min(s.End, segments[i+1].Start)
+		}
+		s.fileSize = max(0, min(s.fileSize, int64(s.End-s.Start), file.Size()-s.offset))
+	}
+	return &dump{file: file, loads: slices.DeleteFunc(segments, func(s segment) bool { return s.End == s.Start })}
+}
+
+// distrustZeros is for gcore, which leaves zeros where it failed to read, as in a mapping that runs past the
+// end of its file. Calling a blank page of a read-only file absent loses nothing: the image has it.
+func (d *dump) distrustZeros(modules []*backtrace.Module) {
+	index := memory.IndexModules(modules)
+	d.blank = &index
+}
+
+// find returns the index of the segment that holds a.
+func (d *dump) find(a backtrace.Address) (int, bool) {
+	i := sort.Search(len(d.loads), func(i int) bool { return d.loads[i].End > a })
+	return i, i < len(d.loads) && d.loads[i].Start <= a
+}
+
+// Read implements backtrace.Memory.
+func (d *dump) Read(a backtrace.Address, p []byte) int {
+	done := 0
+	for done < len(p) {
+		i, found := d.find(a)
+		if !found {
+			break
+		}
+		s := &d.loads[i]
+		at := int64(a - s.Start)
+		size := min(int64(len(p)-done), s.fileSize-at)
+		if d.blank != nil && s.flags&elf.PF_W == 0 && d.blank.At(a) != nil {
+			size = min(size, smallestPage-at%smallestPage)
+			if size > 0 && d.isBlank(s.offset+at-at%smallestPage) {
+				break
+			}
+		}
+		if size <= 0 {
+			break
+		}
+		n, err := d.file.ReadAt(p[done:][:size], s.offset+at)
+		a, done = a.Add(int64(n)), done+n
+		if err != nil {
+			break
+		}
+	}
+	return done
+}
+
+func (d *dump) isBlank(offset int64) bool {
+	// Few pages need more than their first bytes looked at.
+	c := cursor.At(d.file, offset)
+	for _, size := range []int{64, smallestPage - 64} {
+		if data := c.Bytes(size); bytes.Count(data, []byte{0}) < size {
+			return false
+		}
+	}
+	return true
+}
+
+func (d *dump) regions() []backtrace.Region {
+	regions := make([]backtrace.Region, len(d.loads))
+	for i, s := range d.loads {
+		regions[i] = backtrace.Region{
+			Range: s.Range, Read: s.flags&elf.PF_R != 0, Write: s.flags&elf.PF_W != 0, Execute: s.flags&elf.PF_X != 0,
+		}
+	}
+	return regions
+}
+
+// text returns the path at a, or "".
+func (d *dump) text(a backtrace.Address) string {
+	return cursor.At(memory.ReaderAt(d, a), 0).CString(maxPath)
+}

@@ -1,0 +1,96 @@
+package core
+
+import (
+	"cmp"
+	"debug/elf"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+)
+
+const (
+	maxLinkedModules = 1 << 14
+	// maxLinkerSize bounds how far past the dynamic linker's base its data is looked for.
+	maxLinkerSize = 4 << 20
+)
+
+// linkedModules lists the program and what the dynamic linker loaded, for a core that has no list of files.
+// Assemblies are not among them.
+func linkedModules(d *dump, arch backtrace.Arch, auxv auxVector) []*backtrace.Module {
+	page := auxv[atPageSize]
+	if page < smallestPage || page&(page-1) != 0 {
+		page = smallestPage
+	}
+	var modules []*backtrace.Module
+	seen := map[backtrace.Address]bool{0: true, auxv[atVDSO]: true}
+	add := func(path string, base backtrace.Address) {
+		if path != "" && !seen[base] {
+			seen[base] = true
+			modules = append(modules, moduleAt(d, path, base, page))
+		}
+	}
+	add(cmp.Or(d.text(auxv[atExecFn]), "[program]"), auxv[atProgramHeaders]&^(page-1))
+
+	link := firstLink(d, arch, auxv[atLinkerBase])
+	for previous, count := backtrace.Address(0), 0; link != 0 && count < maxLinkedModules; count++ {
+		// A link_map starts with its bias, name, dynamic section, successor and predecessor.
+		entry, whole := readWords(cursor.At(memory.ReaderAt(d, link), 0), arch)
+		if !whole || entry[4] != previous {
+			break
+		}
+		add(d.text(entry[1]), entry[0])
+		previous, link = link, entry[3]
+	}
+	slices.SortFunc(modules, func(a, b *backtrace.Module) int { return cmp.Compare(a.Base, b.Base) })
+	return modules
+}
+
+func moduleAt(d *dump, path string, base, page backtrace.Address) *backtrace.Module {
+	m := &backtrace.Module{Path: path, Base: base}
+	if image := loadedAt(d, base); image != nil {
+		m.ID, m.Mappings = image.buildID(d), image.mappings(page)
+	} else if i, found := d.find(base); found {
+		// qemu-user leaves out executable segments that start with an ELF header. That is the code, at least.
+		m.Mappings = []backtrace.Mapping{{Range: backtrace.Range{Start: base, End: d.loads[i].End}}}
+	}
+	return m
+}
+
+// firstLink finds the head of the list in the linker's r_debug. The usual way there is through the program's
+// headers, which the core may lack, so it is recognised by its contents instead: a version, the list, a
+// function in the linker, a state, and the linker's base.
+func firstLink(d *dump, arch backtrace.Arch, linker backtrace.Address) backtrace.Address {
+	if linker == 0 {
+		return 0
+	}
+	word := int64(arch.WordSize())
+	within := backtrace.Range{Start: linker, End: linker + maxLinkerSize}
+	for i, _ := d.find(linker); i < len(d.loads) && d.loads[i].Start < within.End; i++ {
+		s := d.loads[i]
+		if s.flags&elf.PF_W == 0 {
+			continue
+		}
+		c := cursor.At(memory.ReaderAt(d, s.Start), 0)
+		for at := int64(0); at < min(s.fileSize, maxLinkerSize) && within.Contains(s.Start.Add(at)); at += word {
+			c.MoveTo(at)
+			if version := c.U32(); version != 1 && version != 2 {
+				continue
+			}
+			debug, whole := readWords(cursor.At(memory.ReaderAt(d, s.Start), at), arch)
+			if whole && debug[1] != 0 && within.Contains(debug[2]) && debug[4] == linker {
+				return debug[1]
+			}
+		}
+	}
+	return 0
+}
+
+// readWords reads an r_debug, or the public part of a link_map: both are five words.
+func readWords(c *cursor.Cursor, arch backtrace.Arch) (words [5]backtrace.Address, whole bool) {
+	for i := range words {
+		words[i] = backtrace.Address(c.Word(arch.WordSize()))
+	}
+	return words, c.Err() == nil
+}

@@ -1,0 +1,194 @@
+package core
+
+import (
+	"bytes"
+	"cmp"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+)
+
+const (
+	maxThreads = 1 << 17
+	// maxNotes allows for the dozen or so register sets that each thread may have.
+	maxNotes = 16 * maxThreads
+	// maxPath is Linux's PATH_MAX.
+	maxPath = 4096
+	// maxAuxEntries is several times the count of kinds that Linux has.
+	maxAuxEntries = 256
+	// maxOwner bounds the name of a note's owner.
+	maxOwner = 256
+)
+
+// noteKind is a note's owner and type.
+type noteKind struct {
+	owner  string
+	number uint32
+}
+
+var (
+	statusNote      = noteKind{"CORE", 1}
+	processNote     = noteKind{"CORE", 3}
+	auxvNote        = noteKind{"CORE", 6}
+	signalNote      = noteKind{"CORE", 0x53494749}
+	filesNote       = noteKind{"CORE", 0x46494c45}
+	pointerAuthNote = noteKind{"LINUX", 0x406}
+	gdbTargetNote   = noteKind{"GDB", 0xff000000}
+	buildIDNote     = noteKind{"GNU", 3}
+)
+
+// auxVector is what the kernel told the program at its start. A missing entry reads as 0.
+type auxVector map[uint64]backtrace.Address
+
+const (
+	atProgramHeaders = 3
+	atPageSize       = 6
+	atLinkerBase     = 7
+	atEntry          = 9
+	atRandom         = 25
+	atExecFn         = 31
+	atVDSO           = 33
+)
+
+// notes is what a core's notes say.
+type notes struct {
+	wordSize      int
+	registerOrder []backtrace.Register
+
+	pid             int
+	command         string
+	threads         []threadNotes
+	auxv            auxVector
+	files           []mappedFile
+	pointerAuthMask backtrace.Address
+	// position has, for each kind that was met, how many notes there were up to its first.
+	position map[noteKind]int
+	count    int
+	// damage is the first fault that cost us a note.
+	damage error
+}
+
+// nextNote returns the note at c, with its contents, and moves past it.
+func nextNote(r io.ReaderAt, c *cursor.Cursor, end int64) (noteKind, *io.SectionReader, error) {
+	start := c.Offset()
+	ownerSize, size, number := int64(c.U32()), int64(c.U32()), c.U32()
+	contents := c.Offset() + (ownerSize+3)&^3
+	if c.Err() == nil && (ownerSize > maxOwner || contents+size > end) {
+		return noteKind{}, nil, fmt.Errorf("the note at offset %#x has an impossible size", start)
+	}
+	owner := cString(c.Bytes(int(ownerSize)))
+	if c.Err() != nil {
+		return noteKind{}, nil, errors.New("the notes are cut short")
+	}
+	c.MoveTo(contents + (size+3)&^3)
+	return noteKind{owner, number}, io.NewSectionReader(r, contents, size), nil
+}
+
+func readNotes(r io.ReaderAt, segments []segment, m machine) (*notes, error) {
+	n := &notes{
+		wordSize: m.arch.WordSize(), registerOrder: m.registerOrder(),
+		auxv: auxVector{}, position: map[noteKind]int{},
+	}
+	for _, s := range segments {
+		if s.kind != elf.PT_NOTE {
+			continue
+		}
+		for c, end := cursor.At(r, s.offset), s.offset+s.fileSize; c.Offset() < end; {
+			kind, contents, err := nextNote(r, c, end)
+			if err == nil && kind.owner == "" {
+				err = errors.New("part of the notes is blank")
+			}
+			if err != nil {
+				n.damage = cmp.Or(n.damage, err)
+				break
+			}
+			if n.count++; n.count > maxNotes || len(n.threads) > maxThreads {
+				return nil, fmt.Errorf("the core has more than the limit of %d threads or %d notes", maxThreads, maxNotes)
+			}
+			n.damage = cmp.Or(n.damage, n.add(kind, contents))
+		}
+	}
+	return n, nil
+}
+
+func (n *notes) add(kind noteKind, contents *io.SectionReader) error {
+	if kind != statusNote && kind != signalNote && n.position[kind] != 0 {
+		return nil
+	}
+	c := cursor.At(contents, 0)
+	var subject string
+	switch kind {
+	case statusNote:
+		subject = "a thread's registers"
+		n.readStatus(c)
+	case signalNote:
+		subject = "the signal"
+		n.readSignal(c)
+	case processNote:
+		subject = "the command line"
+		n.readProcess(c, contents.Size())
+	case auxvNote:
+		subject = "the auxiliary vector"
+		n.readAuxVector(c, contents.Size())
+	case filesNote:
+		subject = "the mapped files"
+		n.files = readMappedFiles(c, n.wordSize)
+	case pointerAuthNote:
+		subject = "pointer authentication"
+		c.Skip(8) // the mask for data
+		n.pointerAuthMask = backtrace.Address(c.U64())
+	case gdbTargetNote:
+	default:
+		return nil
+	}
+	n.position[kind] = cmp.Or(n.position[kind], n.count)
+	if c.Err() != nil {
+		return fmt.Errorf("the note of %s is damaged: %w", subject, c.Err())
+	}
+	return nil
+}
+
+// readProcess counts from the end of an elf_prpsinfo, since only its start differs between processors.
+func (n *notes) readProcess(c *cursor.Cursor, size int64) {
+	const idsSize, nameSize, argumentsSize = 16, 16, 80
+	c.MoveTo(size - idsSize - nameSize - argumentsSize)
+	n.pid = int(int32(c.U32()))
+	c.Skip(idsSize - 4)
+	name, arguments := cString(c.Bytes(nameSize)), cString(c.Bytes(argumentsSize))
+	n.command = cmp.Or(strings.TrimSpace(arguments), name)
+}
+
+func (n *notes) readAuxVector(c *cursor.Cursor, size int64) {
+	for range min(size/int64(2*n.wordSize), maxAuxEntries) {
+		key, value := c.Word(n.wordSize), c.Word(n.wordSize)
+		if key == 0 || c.Err() != nil {
+			return
+		}
+		n.auxv[key] = backtrace.Address(value)
+	}
+}
+
+// source tells the writers apart by their habits, since none but a recent gdb signs its work.
+func (n *notes) source(h header) backtrace.Source {
+	status, files := n.position[statusNote], n.position[filesNote]
+	switch {
+	case n.position[gdbTargetNote] != 0 || h.sectionCount > 1:
+		return backtrace.GDBCore
+	case files != 0 && files < status:
+		return backtrace.Createdump
+	case files == 0 && n.position[signalNote] == 0 && n.position[auxvNote] != 0 && n.damage == nil:
+		return backtrace.QEMUCore
+	default:
+		return backtrace.KernelCore
+	}
+}
+
+func cString(b []byte) string {
+	text, _, _ := bytes.Cut(b, []byte{0})
+	return string(text)
+}

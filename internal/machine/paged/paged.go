@@ -1,0 +1,94 @@
+// Package paged turns the many small reads of a file into few system calls.
+package paged
+
+import (
+	"errors"
+	"io"
+	"sync/atomic"
+)
+
+const (
+	pageSize = 4 << 10
+	// maxPages bounds the cache of one file, to 8 MiB.
+	maxPages = 2039 // a prime, so that stacks of equal size do not all compete for the same slots
+	// A read of this size gains nothing from the cache, and would push out pages that do.
+	directSize = 4 * pageSize
+)
+
+// Reader is a file with a bounded cache of its pages. It is safe for concurrent use.
+type Reader struct {
+	source io.ReaderAt
+	size   int64
+	slots  []atomic.Pointer[page]
+}
+
+// A page never changes once it is in a slot, so readers take no lock.
+type page struct {
+	number int64
+	data   []byte
+}
+
+// New returns a cache over the first size bytes of source.
+func New(source io.ReaderAt, size int64) *Reader {
+	size = max(size, 0)
+	return &Reader{source, size, make([]atomic.Pointer[page], min(size/pageSize+1, maxPages))}
+}
+
+// Size returns the size given to New.
+func (r *Reader) Size() int64 { return r.size }
+
+// ReadAt implements io.ReaderAt. If the source has become shorter than Size, the error is io.ErrUnexpectedEOF.
+func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
+	if offset < 0 {
+		return 0, errors.New("negative file offset")
+	}
+	if offset >= r.size {
+		return 0, io.EOF
+	}
+	n, err := r.readWithin(p[:min(int64(len(p)), r.size-offset)], offset)
+	if err == nil && n < len(p) {
+		err = io.EOF
+	}
+	return n, err
+}
+
+func (r *Reader) readWithin(p []byte, offset int64) (int, error) {
+	if len(p) >= directSize {
+		return r.readSource(p, offset)
+	}
+	done := 0
+	for done < len(p) {
+		at := offset + int64(done)
+		data, err := r.page(at / pageSize)
+		if err != nil {
+			return done, err
+		}
+		done += copy(p[done:], data[at%pageSize:])
+	}
+	return done, nil
+}
+
+func (r *Reader) page(number int64) ([]byte, error) {
+	slot := &r.slots[number%int64(len(r.slots))]
+	if cached := slot.Load(); cached != nil && cached.number == number {
+		return cached.data, nil
+	}
+	data := make([]byte, min(pageSize, r.size-number*pageSize))
+	if _, err := r.readSource(data, number*pageSize); err != nil {
+		return nil, err
+	}
+	slot.Store(&page{number, data})
+	return data, nil
+}
+
+func (r *Reader) readSource(p []byte, offset int64) (int, error) {
+	n, err := r.source.ReadAt(p, offset)
+	switch {
+	case n == len(p):
+		return n, nil
+	case err == nil || errors.Is(err, io.EOF):
+		return n, io.ErrUnexpectedEOF
+	default:
+		return n, err
+	}
+}
