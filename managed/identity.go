@@ -51,8 +51,9 @@ func Identify(r io.ReaderAt) (Identity, error) {
 	if header, _ := file.ReadyToRunHeader(); header != 0 {
 		identity.Arch = file.Arch
 	}
+	// A composite image has metadata too, but with an MVID of zeros.
 	if assembly, err := metadata.FromPE(file); err == nil {
-		if mvid, offset, err := assembly.MVID(); err == nil {
+		if mvid, offset, err := assembly.MVID(); err == nil && mvid != (pefile.GUID{}) {
 			identity.MVID, identity.MVIDOffset = hex.EncodeToString(mvid[:]), offset
 		}
 	}

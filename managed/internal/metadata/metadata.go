@@ -8,6 +8,8 @@ import (
 	"io"
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/memo"
+	"github.com/stackstitch/stackstitch/managed/internal/names"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
 )
 
@@ -32,6 +34,9 @@ type Assembly struct {
 	strings, blobs, guids, pdb stream
 	tables                     [tableCount]layout
 	sorted                     uint64 // a bit for each table
+
+	types   memo.Results[Token, names.Type]
+	methods memo.Results[Token, names.Method]
 }
 
 // Open reads the headers of metadata whose root is at offset 0 of r, as in a Portable PDB.

@@ -208,13 +208,17 @@ var schema = [tableCount][]column{
 const (
 	moduleMVID = 2
 
-	typeRefScope, typeRefName, typeRefNamespace = 0, 1, 2
+	typeName, typeNamespace = 1, 2 // in TypeDef and TypeRef alike
 
-	typeDefName, typeDefNamespace, typeDefFields, typeDefMethods = 1, 2, 4, 5
+	typeRefScope = 0
 
-	fieldFlags, fieldName, fieldSignature = 0, 1, 2
+	typeDefFlags, typeDefFields, typeDefMethods = 0, 4, 5
 
-	methodFlags, methodName, methodSignature = 2, 3, 4
+	fieldFlags, fieldName = 0, 1
+
+	methodFlags, methodName, methodSignature, methodParams = 2, 3, 4, 5
+
+	paramFlags, paramSequence = 0, 1
 
 	memberRefClass, memberRefName, memberRefSignature = 0, 1, 2
 
@@ -222,7 +226,7 @@ const (
 
 	nestedInner, nestedOuter = 0, 1
 
-	genericParamOwner, genericParamName = 2, 3
+	genericParamNumber, genericParamOwner, genericParamName = 0, 2, 3
 
 	methodSpecMethod, methodSpecArguments = 0, 1
 )
