@@ -67,12 +67,12 @@ type Info struct {
 // tables is what follows the header, in either format.
 type tables interface {
 	safepoints() ([]uint32, error)
-	isSafepoint(offset uint32) (bool, error)
+	mayReturnTo(offset uint32) (bool, error)
 	ranges() ([]Range, error)
 	slots() ([]Slot, error)
-	// trackedAtSafepoint and trackedInRange fail with ErrNoLiveness for any other offset.
-	trackedAtSafepoint(offset uint32) ([]Slot, error)
-	trackedInRange(offset uint32) ([]Slot, error)
+	trackedAt(offset uint32) ([]Slot, error)
+	// live returns a new slice, with the untracked and the scratch slots in it.
+	live(frame Frame) ([]Slot, error)
 }
 
 // Decode reads the header of the GC info at an offset of r, which it keeps.
@@ -84,6 +84,8 @@ func Decode(arch backtrace.Arch, version int, r io.ReaderAt, offset int64) (*Inf
 	var err error
 	if encoding := encodingOf(arch); encoding != nil {
 		info.tables, err = decodeStream(&info.Header, encoding, r, offset)
+	} else if arch == backtrace.X86 {
+		info.tables, err = decodeX86(&info.Header, r, offset)
 	} else {
 		return nil, fmt.Errorf("GC info for the architecture %q is not supported", arch)
 	}
@@ -102,7 +104,7 @@ func damaged(err error) error {
 }
 
 // Safepoints returns the offsets that calls return to, in ascending order. Calls inside an interruptible
-// range are not listed.
+// range are not listed, nor on x86 those across which no register or argument holds a reference.
 func (i *Info) Safepoints() ([]uint32, error) {
 	offsets, err := i.tables.safepoints()
 	return offsets, damaged(err)
@@ -128,9 +130,6 @@ func (i *Info) MayReturnTo(offset uint32) (bool, error) {
 	if offset == 0 || offset > i.CodeLength {
 		return false, nil
 	}
-	if found, err := i.tables.isSafepoint(offset); found || err != nil {
-		return found, damaged(err)
-	}
-	ranges, err := i.Ranges()
-	return covers(ranges, offset-1) || covers(ranges, offset), err
+	may, err := i.tables.mayReturnTo(offset)
+	return may, damaged(err)
 }

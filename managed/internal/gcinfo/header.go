@@ -33,6 +33,9 @@ type Header struct {
 	VarArgs, TailCalls bool
 	// ReportsOnlyLeaf says that while a funclet runs, it reports the references of its parent's frame.
 	ReportsOnlyLeaf bool
+
+	// X86 is the layout of the frame, which other architectures keep in their unwind info.
+	X86 *X86Frame
 }
 
 // Range is the code offsets from Start up to, and without, End.

@@ -18,13 +18,16 @@ const (
 	FrameBase
 	// InRegister is no base: the register itself holds the value.
 	InRegister
+	// PushBase is, on x86, where SP stood before a call's arguments were pushed, in a frame where no register
+	// tells that. Live leaves such slots out.
+	PushBase
 )
 
 // Location is a register, or a word of the stack.
 type Location struct {
 	Base Base
 	// Register is the DWARF number of the register that holds the value or the base. It is NoRegister for
-	// CallerSPBase.
+	// CallerSPBase and PushBase.
 	Register backtrace.Register
 	// Offset is the distance in bytes from the base.
 	Offset int32
@@ -37,6 +40,8 @@ func (l Location) Name(arch backtrace.Arch) string {
 		return arch.RegisterName(l.Register)
 	case CallerSPBase:
 		return fmt.Sprintf("caller.sp%+#x", l.Offset)
+	case PushBase:
+		return fmt.Sprintf("pushed%+#x", l.Offset)
 	default:
 		return fmt.Sprintf("%s%+#x", arch.RegisterName(l.Register), l.Offset)
 	}
@@ -73,37 +78,18 @@ func (i *Info) Live(frame Frame) ([]Slot, error) {
 	if frame.FuncletParent && i.ReportsOnlyLeaf {
 		return nil, nil
 	}
-	live, err := i.tracked(frame)
+	live, err := i.tables.live(frame)
 	if frame.Aborted && errors.Is(err, ErrNoLiveness) {
 		return nil, nil
 	} else if err != nil {
 		return nil, damaged(err)
 	}
-	if !frame.Interrupted || frame.Aborted {
-		live = slices.DeleteFunc(live, i.isScratch)
-	}
-	if frame.Filter || frame.FuncletParent {
-		return live, nil
-	}
-	slots, err := i.Slots()
-	if first := slices.IndexFunc(slots, func(s Slot) bool { return s.Untracked }); first >= 0 {
-		live = append(live, slots[first:]...)
-	}
-	return live, err
-}
-
-func (i *Info) tracked(frame Frame) ([]Slot, error) {
-	// From version 3 on a safepoint also describes the return registers, so a thread can be stopped on it.
-	if !frame.Aborted && (!frame.Interrupted || i.Version >= 3) {
-		if live, err := i.tables.trackedAtSafepoint(frame.Offset); !errors.Is(err, ErrNoLiveness) {
-			return live, err
+	return slices.DeleteFunc(live, func(s Slot) bool {
+		if s.Untracked {
+			return frame.Filter || frame.FuncletParent
 		}
-	}
-	offset := frame.Offset
-	if !frame.Interrupted && i.Version < 4 {
-		offset-- // these versions describe a call inside the instruction, not after it
-	}
-	return i.tables.trackedInRange(offset)
+		return s.Base == PushBase || (!frame.Interrupted || frame.Aborted) && i.isScratch(s)
+	}), nil
 }
 
 // isScratch reports whether a callee is free to overwrite the slot.
@@ -121,9 +107,6 @@ func (i *Info) isScratch(s Slot) bool {
 // TrackedAt returns the tracked slots that are recorded as live at a safepoint or at an interruptible
 // offset, scratch ones included. The error is ErrNoLiveness for any other offset.
 func (i *Info) TrackedAt(offset uint32) ([]Slot, error) {
-	live, err := i.tables.trackedAtSafepoint(offset)
-	if errors.Is(err, ErrNoLiveness) {
-		live, err = i.tables.trackedInRange(offset)
-	}
+	live, err := i.tables.trackedAt(offset)
 	return live, damaged(err)
 }

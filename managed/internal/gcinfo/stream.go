@@ -199,10 +199,13 @@ func (s *stream) findSafepoint(b *bitReader, offset uint32) (int, bool) {
 	return sort.Find(int(s.numSafepoints), func(n int) int { return int(offset) - int(s.safepoint(b, n)) })
 }
 
-func (s *stream) isSafepoint(offset uint32) (bool, error) {
+func (s *stream) mayReturnTo(offset uint32) (bool, error) {
 	b := s.reader(0)
-	_, found := s.findSafepoint(b, offset)
-	return found && b.Err() == nil, b.Err()
+	if _, found := s.findSafepoint(b, offset); found || b.Err() != nil {
+		return b.Err() == nil, b.Err()
+	}
+	ranges, err := s.ranges()
+	return covers(ranges, offset-1) || covers(ranges, offset), err
 }
 
 func (s *stream) ranges() ([]Range, error) {

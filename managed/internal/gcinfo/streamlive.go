@@ -128,6 +128,35 @@ func readPointerWidth(b *bitReader, bias uint32) uint {
 	return uint(atMost(b.Cursor, b.unsigned(pointerSizeGroup), 32-bias, "the width of a pointer") + bias)
 }
 
+func (s *stream) live(frame Frame) ([]Slot, error) {
+	var live []Slot
+	err := ErrNoLiveness
+	// From version 3 on a safepoint also describes the return registers, so a thread can be stopped on it.
+	if !frame.Aborted && (!frame.Interrupted || s.header.Version >= 3) {
+		live, err = s.trackedAtSafepoint(frame.Offset)
+	}
+	if errors.Is(err, ErrNoLiveness) {
+		offset := frame.Offset
+		if !frame.Interrupted {
+			offset -= s.safepointBias // before version 4 a call is described inside the instruction
+		}
+		live, err = s.trackedInRange(offset)
+	}
+	if err != nil {
+		return nil, err
+	}
+	table, err := s.slotTable()
+	return append(live, table.all[len(table.tracked):]...), err
+}
+
+func (s *stream) trackedAt(offset uint32) ([]Slot, error) {
+	live, err := s.trackedAtSafepoint(offset)
+	if errors.Is(err, ErrNoLiveness) {
+		return s.trackedInRange(offset)
+	}
+	return live, err
+}
+
 func (s *stream) trackedAtSafepoint(offset uint32) ([]Slot, error) {
 	b := s.reader(0)
 	index, found := s.findSafepoint(b, offset)
