@@ -104,13 +104,13 @@ func (in *Instruction) armVectorTransfer(w uint32) {
 
 // armFlow tells a return from a jump, for an instruction that writes the pc as it would any register.
 func (in *Instruction) armFlow() {
-	if in.Flow != Next || !in.Writes().Has(armPC) {
+	if in.Flow != Continues || !in.Writes().Has(armPC) {
 		return
 	}
-	in.Flow = Jump
+	in.Flow = Jumps
 	if e := in.effects[0]; in.effectCount > 0 && e.Index == none &&
 		(e.Op == Set && e.Base == armLR && e.Offset == 0 || e.Op == Load && e.Base == armSP || e.Op == LoadMany) {
-		in.Flow = Return
+		in.Flow = Returns
 	}
 }
 
@@ -119,13 +119,13 @@ func (in *Instruction) decodeARM() {
 	in.Length, in.Condition = 4, armCondition(w>>28)
 	switch class := field(w, 25, 3); {
 	case w>>28 == 15 && class == 5: // blx
-		in.branch(Call, backtrace.Address(in.pcValue()+4*signed(w, 24)+int64(2*field(w, 24, 1))))
+		in.branch(Calls, backtrace.Address(in.pcValue()+4*signed(w, 24)+int64(2*field(w, 24, 1))))
 		in.TargetThumb = true
 	case w&0xff100000 == 0xf4000000:
 		in.armVectorTransfer(w)
 	case w>>28 == 15: // vector arithmetic, barriers, preloads
 	case w&0x0ff000f0 == 0x07f000f0, w&0x0ff000f0 == 0x01200070: // udf, bkpt
-		in.Flow = Trap
+		in.Flow = Traps
 	case class == 0 && w&0x90 == 0x90:
 		in.armExtra(w)
 	case class <= 1 && w&0x01900000 == 0x01000000:
@@ -143,8 +143,8 @@ func (in *Instruction) decodeARM() {
 	case class == 4:
 		in.armMany(flag(w, 20), armRegister(w, 16), field(w, 0, 16), flag(w, 23), flag(w, 24), flag(w, 21))
 	case class == 5:
-		if in.branch(Jump, backtrace.Address(in.pcValue()+4*signed(w, 24))); flag(w, 24) {
-			in.Flow = Call
+		if in.branch(Jumps, backtrace.Address(in.pcValue()+4*signed(w, 24))); flag(w, 24) {
+			in.Flow = Calls
 		}
 	case field(w, 24, 4) == 15:
 		in.SystemCall = true
@@ -211,7 +211,7 @@ func (in *Instruction) armMiscellaneous(w uint32) {
 		in.Padding = w == 0xe320f000
 	case w&0x0fffffd0 == 0x012fff10: // bx, blx
 		if in.armSum(armPC, armRegister(w, 0), none, 0, 0); flag(w, 5) {
-			in.Flow = Call
+			in.Flow = Calls
 		}
 	case flag(w, 7): // multiplies of halves
 		if in.clobber(armRegister(w, 16)); field(w, 21, 2) == 2 {

@@ -33,7 +33,7 @@ func (in *Instruction) decodeARM64() error {
 	in.Length = 4
 	switch w, class := in.word(), field(in.word(), 25, 4); {
 	case w>>16 == 0:
-		in.Flow = Trap
+		in.Flow = Traps
 	case class == 0b0010: // SVE, of which only counts and frame arithmetic write general registers
 		if w&0xffa0f000 == 0x04205000 {
 			in.clobber(xOrSP(w, 0))
@@ -139,27 +139,27 @@ func (in *Instruction) arm64Vector(w uint32) {
 func (in *Instruction) arm64Control(w uint32) error {
 	switch {
 	case w&0x7c000000 == 0x14000000: // b, bl
-		if in.branch(Jump, in.Address.Add(4*signed(w, 26))); flag(w, 31) {
-			in.Flow = Call
+		if in.branch(Jumps, in.Address.Add(4*signed(w, 26))); flag(w, 31) {
+			in.Flow = Calls
 		}
 	case w&0x7e000000 == 0x34000000, w&0xff000000 == 0x54000000: // cbz, b.cond
-		in.branch(Jump, in.Address.Add(4*signed(w>>5, 19)))
+		in.branch(Jumps, in.Address.Add(4*signed(w>>5, 19)))
 		in.Condition = Sometimes
 	case w&0x7e000000 == 0x36000000: // tbz
-		in.branch(Jump, in.Address.Add(4*signed(w>>5, 14)))
+		in.branch(Jumps, in.Address.Add(4*signed(w>>5, 14)))
 		in.Condition = Sometimes
 	case w&0xffe0001f == 0xd4000001: // svc
 		in.SystemCall = true
 		in.clobber(0)
 	case w&0xff000000 == 0xd4000000:
-		in.Flow = Trap
+		in.Flow = Traps
 	case w&0xffc00000 == 0xd5000000: // hints, which include bti and the signing of lr; barriers; msr, mrs
 		if in.Padding = w == 0xd503201f; flag(w, 21) {
 			in.clobber(xOrZero(w, 0))
 		}
 	case w&0xfe9ff000 == 0xd61f0000 && field(w, 21, 2) != 3: // br, blr, ret, with or without authentication
-		in.Flow = [...]Flow{Jump, Call, Return}[field(w, 21, 2)]
-		if in.Flow == Return && flag(w, 11) {
+		in.Flow = [...]Flow{Jumps, Calls, Returns}[field(w, 21, 2)]
+		if in.Flow == Returns && flag(w, 11) {
 			in.set(arm64PC, arm64LR, 0)
 		} else {
 			in.set(arm64PC, xOrZero(w, 5), 0)

@@ -10,14 +10,14 @@ type Verdict uint8
 
 // The verdicts.
 const (
-	// CodeAbsent means that the input lacks the bytes that would tell.
-	CodeAbsent Verdict = iota
-	NotACall
-	IsACall
+	// Absent means that the input lacks the bytes that would tell.
+	Absent Verdict = iota
+	No
+	Yes
 )
 
-// CallSite is a call instruction, and what the code tells of its target.
-type CallSite struct {
+// Call is a call instruction, and what the code tells of its target.
+type Call struct {
 	Instruction Instruction
 	// Target is 0 when unknown. It has no Thumb bit.
 	Target      backtrace.Address
@@ -34,7 +34,7 @@ const (
 )
 
 // CallBefore reports whether a call instruction ends at the return address.
-func CallBefore(arch backtrace.Arch, m backtrace.Memory, returnPC backtrace.PC) (CallSite, Verdict) {
+func CallBefore(arch backtrace.Arch, m backtrace.Memory, returnPC backtrace.PC) (Call, Verdict) {
 	end := returnPC.Address()
 	var lengths []int // in order of likelihood, as the tail of one x86 call can look like another
 	switch {
@@ -43,23 +43,23 @@ func CallBefore(arch backtrace.Arch, m backtrace.Memory, returnPC backtrace.PC) 
 	case returnPC.Thumb():
 		lengths = []int{4, 2}
 	case end%4 != 0:
-		return CallSite{}, NotACall
+		return Call{}, No
 	default:
 		lengths = []int{4}
 	}
 	before := bytesBefore(m, end, lookBehind)
-	verdict := NotACall
+	verdict := No
 	for _, length := range lengths {
-		var call CallSite
+		var call Call
 		if length > len(before) {
-			verdict = CodeAbsent
-		} else if call.Instruction.endsAt(arch, before, length, returnPC) && call.Instruction.Flow == Call {
+			verdict = Absent
+		} else if call.Instruction.endsAt(arch, before, length, returnPC) && call.Instruction.Flow == Calls {
 			call.widen(arch, before, returnPC)
 			call.resolve(m, before[:len(before)-call.Instruction.Length])
-			return call, IsACall
+			return call, Yes
 		}
 	}
-	return CallSite{}, verdict
+	return Call{}, verdict
 }
 
 // bytesBefore returns up to limit known bytes that end at end.
@@ -78,7 +78,7 @@ func (in *Instruction) endsAt(arch backtrace.Arch, before []byte, length int, en
 }
 
 // widen takes in the REX prefix of a call through one of r8 to r15.
-func (c *CallSite) widen(arch backtrace.Arch, before []byte, end backtrace.PC) {
+func (c *Call) widen(arch backtrace.Arch, before []byte, end backtrace.PC) {
 	length := c.Instruction.Length + 1
 	if arch != backtrace.X64 || c.Instruction.Direct || length > min(len(before), longestX86Call) {
 		return
@@ -90,7 +90,7 @@ func (c *CallSite) widen(arch backtrace.Arch, before []byte, end backtrace.PC) {
 }
 
 // resolve finds the target, by running the straight code that leads up to the call.
-func (c *CallSite) resolve(m backtrace.Memory, before []byte) {
+func (c *Call) resolve(m backtrace.Memory, before []byte) {
 	call := &c.Instruction
 	if call.Direct {
 		c.Target, c.TargetThumb = call.Target, call.TargetThumb
@@ -141,7 +141,7 @@ func (c *constants) through(last *Instruction, code []byte) bool {
 	var in Instruction
 	for len(code) > 0 {
 		if in.Decode(last.arch, code, last.Address.Add(-int64(len(code))), last.Thumb) != nil ||
-			in.Flow != Next || in.Condition != Always || in.IT != 0 {
+			in.Flow != Continues || in.Condition != Always || in.IT != 0 {
 			return false
 		}
 		c.step(&in)

@@ -23,14 +23,14 @@ var (
 // Flow says where control goes after an instruction.
 type Flow uint8
 
-// The kinds of flow. A branch is a Jump with a Condition.
+// The kinds of flow. A branch is a jump with a Condition.
 const (
-	Next Flow = iota
-	Call
-	Jump
-	Return
-	// Trap is an instruction that is meant to fault: int3, ud2, hlt, udf, brk.
-	Trap
+	Continues Flow = iota
+	Calls
+	Jumps
+	Returns
+	// Traps is the flow of an instruction that is meant to fault: int3, ud2, hlt, udf, brk.
+	Traps
 )
 
 // Condition says when an instruction takes effect. ARM32's condition code n is n+1.

@@ -84,16 +84,16 @@ func (in *Instruction) thumbNarrow(w uint32) {
 	case 26, 27:
 		switch code := field(w, 8, 4); code {
 		case 14:
-			in.Flow = Trap
+			in.Flow = Traps
 		case 15:
 			in.SystemCall = true
 			in.clobber(0)
 		default:
-			in.branch(Jump, backtrace.Address(in.pcValue()+2*signed(w, 8)))
+			in.branch(Jumps, backtrace.Address(in.pcValue()+2*signed(w, 8)))
 			in.Condition = armCondition(code)
 		}
 	default:
-		in.branch(Jump, backtrace.Address(in.pcValue()+2*signed(w, 11)))
+		in.branch(Jumps, backtrace.Address(in.pcValue()+2*signed(w, 11)))
 	}
 }
 
@@ -106,11 +106,11 @@ func (in *Instruction) thumbHighRegisters(w uint32) {
 		in.Padding = r == source
 		in.armSum(r, source, none, 0, 0)
 	case op == 3 && source == armPC: // bx pc goes on in ARM mode
-		in.branch(Jump, backtrace.Address(in.pcValue()&^3))
+		in.branch(Jumps, backtrace.Address(in.pcValue()&^3))
 		in.TargetThumb = false
 	case op == 3:
 		if in.set(armPC, source, 0); flag(w, 7) {
-			in.Flow = Call
+			in.Flow = Calls
 		}
 	}
 }
@@ -120,7 +120,7 @@ func (in *Instruction) thumbMiscellaneous(w uint32) {
 	case 0:
 		in.set(armSP, armSP, upOrDown(!flag(w, 7), 4*field(w, 0, 7)))
 	case 1, 3, 9, 11: // cbz, cbnz
-		in.branch(Jump, backtrace.Address(in.pcValue()+int64(field(w, 9, 1)<<6|field(w, 3, 5)<<1)))
+		in.branch(Jumps, backtrace.Address(in.pcValue()+int64(field(w, 9, 1)<<6|field(w, 3, 5)<<1)))
 		in.Condition = Sometimes
 	case 2, 10: // extensions, reversals
 		in.clobber(lowRegister(w, 0))
@@ -129,7 +129,7 @@ func (in *Instruction) thumbMiscellaneous(w uint32) {
 	case 12, 13:
 		in.armMany(true, armSP, field(w, 0, 8)|field(w, 8, 1)<<armPC, true, false, true)
 	case 14:
-		in.Flow = Trap
+		in.Flow = Traps
 	case 15:
 		if in.Padding = w == 0xbf00; w&15 != 0 {
 			in.IT = ITState(w)
@@ -281,17 +281,17 @@ func (in *Instruction) thumbControl(w uint32) {
 	far := 2 * signed(s<<23|(j1^s^1)<<22|(j2^s^1)<<21|field(w, 16, 10)<<11|field(w, 0, 11), 24)
 	switch link := flag(w, 14); {
 	case link && flag(w, 12):
-		in.branch(Call, backtrace.Address(in.pcValue()+far))
+		in.branch(Calls, backtrace.Address(in.pcValue()+far))
 	case link:
-		in.branch(Call, backtrace.Address((in.pcValue()&^3+far)&^3))
+		in.branch(Calls, backtrace.Address((in.pcValue()&^3+far)&^3))
 		in.TargetThumb = false
 	case flag(w, 12):
-		in.branch(Jump, backtrace.Address(in.pcValue()+far))
+		in.branch(Jumps, backtrace.Address(in.pcValue()+far))
 	case field(w, 23, 3) != 7:
-		in.branch(Jump, backtrace.Address(in.pcValue()+2*signed(s<<19|j2<<18|j1<<17|field(w, 16, 6)<<11|field(w, 0, 11), 20)))
+		in.branch(Jumps, backtrace.Address(in.pcValue()+2*signed(s<<19|j2<<18|j1<<17|field(w, 16, 6)<<11|field(w, 0, 11), 20)))
 		in.Condition = armCondition(field(w, 22, 4))
 	case w&0xfff0f000 == 0xf7f0a000:
-		in.Flow = Trap
+		in.Flow = Traps
 	case w&0xffe0f000 == 0xf3e08000 && armRegister(w, 8) != armPC: // mrs
 		in.clobber(armRegister(w, 8))
 	default:

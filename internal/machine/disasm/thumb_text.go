@@ -16,9 +16,9 @@ func (in *Instruction) thumbText() string {
 		text = "nop"
 	case in.SystemCall:
 		text = fmt.Sprintf("svc #%d", w&0xff)
-	case in.Flow == Trap && w>>8 == 0xbe:
+	case in.Flow == Traps && w>>8 == 0xbe:
 		text = fmt.Sprintf("bkpt #%d", w&0xff)
-	case in.Flow == Trap:
+	case in.Flow == Traps:
 		text = fmt.Sprintf("udf #%d", w&0xff)
 	case in.IT != 0:
 		text = in.IT.text()
@@ -54,9 +54,9 @@ func armName(r backtrace.Register) string { return backtrace.ARM.RegisterName(r)
 
 func (in *Instruction) thumbBranchText(w uint32) string {
 	switch {
-	case in.Flow == Call && in.TargetThumb:
+	case in.Flow == Calls && in.TargetThumb:
 		return "bl "
-	case in.Flow == Call:
+	case in.Flow == Calls:
 		return "blx "
 	case !in.TargetThumb:
 		return "bx "

@@ -109,30 +109,30 @@ func (in *Instruction) x86Flow(inst *x86asm.Inst) bool {
 	relative, direct := inst.Args[0].(x86asm.Rel)
 	switch inst.Op {
 	case x86asm.CALL, x86asm.JMP:
-		if in.Flow = Jump; inst.Op == x86asm.CALL {
-			in.Flow = Call
+		if in.Flow = Jumps; inst.Op == x86asm.CALL {
+			in.Flow = Calls
 		}
 		if direct {
 			in.branch(in.Flow, in.End().Add(int64(relative)))
 		} else {
 			in.x86Read(in.arch.PC(), inst, inst.Args[0])
 		}
-		if in.Flow == Call {
+		if in.Flow == Calls {
 			in.access(operand(false, word, stack, -int64(word)))
 		}
 	case x86asm.RET:
 		popped, _ := inst.Args[0].(x86asm.Imm)
-		in.Flow = Return
+		in.Flow = Returns
 		in.transfer(operand(true, word, stack, 0), in.arch.PC())
 		in.set(stack, stack, int64(word)+int64(uint16(popped)))
 	case x86asm.LRET, x86asm.IRET, x86asm.IRETD, x86asm.IRETQ, x86asm.LJMP, x86asm.LCALL:
-		in.Flow = Jump
+		in.Flow = Jumps
 		in.Clobbers = SetOf(in.arch.PC(), stack)
 	case x86asm.HLT, x86asm.UD0, x86asm.UD1, x86asm.UD2, x86asm.ICEBP:
-		in.Flow = Trap
+		in.Flow = Traps
 	case x86asm.INT:
 		if in.SystemCall = inst.Args[0] == x86asm.Imm(0x80); !in.SystemCall {
-			in.Flow = Trap
+			in.Flow = Traps
 		}
 		in.clobber(in.gpr(ax))
 	case x86asm.SYSCALL, x86asm.SYSENTER:
@@ -144,7 +144,7 @@ func (in *Instruction) x86Flow(inst *x86asm.Inst) bool {
 		if !direct {
 			return false
 		}
-		in.branch(Jump, in.End().Add(int64(relative)))
+		in.branch(Jumps, in.End().Add(int64(relative)))
 		in.Condition = Sometimes
 		in.x86Implicit(inst)
 	}
