@@ -55,8 +55,8 @@ func Primitive(element uint8) (names.Type, bool) {
 
 // Signature decodes the types of one signature. Failures are left in its cursor.
 //
-// Its methods take the assembly whose tokens the signature uses. Where that is nil, named types come out as
-// unknown ones, so a signature can be passed over without reading any metadata.
+// Its methods take the assembly whose tokens the signature uses. Where that is nil, because it is not at hand,
+// named types come out as unknown ones.
 type Signature struct {
 	*cursor.Cursor
 	// Module finds the assembly that a ReadyToRun signature switches to. It may return nil.
@@ -74,18 +74,41 @@ func (s *Signature) Type(a *Assembly) names.Type { return s.read(a, a, 0) }
 // Types reads a count and that many types.
 func (s *Signature) Types(a *Assembly) []names.Type { return s.list(a, Uint(s.Cursor), 0) }
 
-// Home returns the assembly that defines the next type, if that is not a reference, and reads nothing.
-func (s *Signature) Home(a *Assembly) *Assembly {
-	start := s.Offset()
-	defer s.MoveTo(start)
+// NextModule returns the module that the next type switches to, if it does, and reads nothing.
+func (s *Signature) NextModule() (index uint32, switches bool) {
+	defer s.MoveTo(s.Offset())
 	element := s.U8()
 	if element == elementInstantiation {
 		element = s.U8()
 	}
-	if element == elementModule {
-		return s.module()
+	if element != elementModule {
+		return 0, false
 	}
-	return a
+	return Uint(s.Cursor), true
+}
+
+// SkipTypes passes over some types. The common ones take no allocation.
+func (s *Signature) SkipTypes(count uint32) { s.skip(count, 0) }
+
+func (s *Signature) skip(count uint32, depth int) {
+	for left := s.length(count); left > 0; left-- {
+		switch element := s.U8(); {
+		case element == elementCanon || int(element) < len(primitives) && primitives[element] != "":
+		case element == elementClass || element == elementValueType:
+			Uint(s.Cursor)
+		case !s.admit(depth):
+			return
+		case element == elementInstantiation:
+			s.skip(1, depth+1)
+			s.skip(Uint(s.Cursor), depth+1)
+		case element == elementModule:
+			Uint(s.Cursor)
+			left++
+		default:
+			s.Skip(-1)
+			s.read(nil, nil, depth)
+		}
+	}
 }
 
 func (s *Signature) module() *Assembly {
