@@ -35,7 +35,7 @@ func TestEveryCoreOfTheCorpus(t *testing.T) {
 	require.NoError(t, err)
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
-		t.Run(strings.TrimPrefix(path, testkit.Corpus(t)), func(t *testing.T) {
+		t.Run(strings.TrimPrefix(path, testkit.Corpus(t)+"/"), func(t *testing.T) {
 			p := readFile(t, path)
 			assert.Equal(t, sources[filepath.Base(path)], p.Source)
 			assert.Empty(t, p.Damage)
@@ -45,7 +45,8 @@ func TestEveryCoreOfTheCorpus(t *testing.T) {
 			assert.Less(t, p.Arguments.Start, p.Arguments.End)
 			program := memory.IndexModules(p.Modules).At(p.Entry)
 			require.NotNil(t, program)
-			assert.Equal(t, program.Mappings[0].Start, program.Base)
+			offset, mapped := program.FileOffset(program.Base)
+			assert.True(t, mapped && offset == 0 && program.Base < p.Entry)
 			if p.Source != backtrace.Createdump {
 				assert.True(t, p.Threads[0].Crashed)
 			}

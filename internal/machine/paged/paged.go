@@ -17,9 +17,10 @@ const (
 
 // Reader is a file with a bounded cache of its pages. It is safe for concurrent use.
 type Reader struct {
-	source io.ReaderAt
-	size   int64
-	slots  []atomic.Pointer[page]
+	source  io.ReaderAt
+	size    int64
+	slots   []atomic.Pointer[page]
+	failure atomic.Pointer[error]
 }
 
 // A page never changes once it is in a slot, so readers take no lock.
@@ -28,16 +29,30 @@ type page struct {
 	data   []byte
 }
 
-// New returns a cache over the first size bytes of source.
+// ErrShrunk is the failure to read bytes that the source had when its size was taken.
+var ErrShrunk = errors.New("the file became shorter while it was being read")
+
+// New returns a cache over the first size bytes of source, or source itself if it is one already.
 func New(source io.ReaderAt, size int64) *Reader {
+	if r, cached := source.(*Reader); cached && r.size == size {
+		return r
+	}
 	size = max(size, 0)
-	return &Reader{source, size, make([]atomic.Pointer[page], min(size/pageSize+1, maxPages))}
+	return &Reader{source: source, size: size, slots: make([]atomic.Pointer[page], min(size/pageSize+1, maxPages))}
+}
+
+// Err returns the source's first failure. Decoders take a failed read for missing data, so ask when they are done.
+func (r *Reader) Err() error {
+	if err := r.failure.Load(); err != nil {
+		return *err
+	}
+	return nil
 }
 
 // Size returns the size given to New.
 func (r *Reader) Size() int64 { return r.size }
 
-// ReadAt implements io.ReaderAt. If the source has become shorter than Size, the error is io.ErrUnexpectedEOF.
+// ReadAt implements io.ReaderAt.
 func (r *Reader) ReadAt(p []byte, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, errors.New("negative file offset")
@@ -83,12 +98,13 @@ func (r *Reader) page(number int64) ([]byte, error) {
 
 func (r *Reader) readSource(p []byte, offset int64) (int, error) {
 	n, err := r.source.ReadAt(p, offset)
-	switch {
-	case n == len(p):
+	if n == len(p) {
 		return n, nil
-	case err == nil || errors.Is(err, io.EOF):
-		return n, io.ErrUnexpectedEOF
-	default:
-		return n, err
 	}
+	failure := err
+	if err == nil || errors.Is(err, io.EOF) {
+		failure = ErrShrunk
+	}
+	r.failure.CompareAndSwap(nil, &failure)
+	return n, failure
 }
