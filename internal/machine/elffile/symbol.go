@@ -1,6 +1,7 @@
 package elffile
 
 import (
+	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"io"
@@ -10,7 +11,12 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 )
 
-const symbolsPerRead = 1024
+const (
+	symbolsPerRead   = 1024
+	nameBytesPerRead = 64 << 10
+	// maxNamePlaces bounds how many names may end in the one that is looked for.
+	maxNamePlaces = 1 << 20
+)
 
 // SymbolTable is .symtab or .dynsym, left where it lies in the file.
 type SymbolTable struct {
@@ -123,4 +129,36 @@ func (t *SymbolTable) decode(entry []byte) Symbol {
 // Name returns the name of a symbol of this table, or "" if it cannot be read.
 func (t *SymbolTable) Name(s Symbol) string {
 	return cursor.At(t.names, int64(s.nameAt)).CString(maxNameLength)
+}
+
+// Named returns the placed symbols that have a name. It searches the names as text, which is far cheaper than
+// asking for each symbol's.
+func (t *SymbolTable) Named(name string) []Symbol {
+	wanted := []byte(name + "\x00")
+	places := map[int64]bool{}
+	buffer := make([]byte, nameBytesPerRead+len(name))
+	for at := int64(0); name != "" && len(places) < maxNamePlaces; at += nameBytesPerRead {
+		n, _ := t.names.ReadAt(buffer, at)
+		for from := 0; ; from++ {
+			i := bytes.Index(buffer[from:n], wanted)
+			if i < 0 {
+				break
+			}
+			from += i
+			places[at+int64(from)] = true
+		}
+		if n < len(buffer) {
+			break
+		}
+	}
+	if len(places) == 0 {
+		return nil
+	}
+	var found []Symbol
+	for s := range t.All() {
+		if places[int64(s.nameAt)] {
+			found = append(found, s)
+		}
+	}
+	return found
 }
