@@ -1,0 +1,63 @@
+package nativeaot
+
+import (
+	"bytes"
+	"debug/elf"
+	"strconv"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+const (
+	// maxVersionSearch bounds each stretch of constants that is searched for the runtime's version.
+	maxVersionSearch = 1 << 20
+	maxVersionLength = 64
+)
+
+// Version returns the runtime's version: "8.0.31", or only "8" if the image does not give the rest.
+func (i *Image) Version() string { return i.version() }
+
+// findVersion looks for the string among the native runtime's constants, which the linker puts just after
+// the compiler's tables or before them.
+func (i *Image) findVersion() string {
+	major := strconv.Itoa(i.Major())
+	segment, ok := i.file.SegmentAt(i.sections[metadataSection].Start)
+	if !ok || segment.Flags&elf.PF_W != 0 {
+		return major
+	}
+	start, end := segment.Start, segment.Start+backtrace.Offset(segment.FileSize)
+	first, last := end, start
+	for _, section := range i.sections {
+		if start <= section.Start && section.End <= end {
+			first, last = min(first, section.Start), max(last, section.End)
+		}
+	}
+	for _, stretch := range [][2]backtrace.Offset{{last, end}, {start, first}} {
+		if version := i.searchVersion(major, stretch[0], stretch[1]); version != "" {
+			return version
+		}
+	}
+	return major
+}
+
+func (i *Image) searchVersion(major string, start, end backtrace.Offset) string {
+	prefix := []byte("\x00" + major + ".0.")
+	buffer := make([]byte, searchStep+len(prefix))
+	for from := start; from < end && from-start < maxVersionSearch; from += searchStep {
+		n, _ := i.bytes.ReadAt(buffer, int64(from))
+		for searched := 0; ; {
+			at := bytes.Index(buffer[searched:n], prefix)
+			if at < 0 {
+				break
+			}
+			searched += at + 1
+			version := i.at(from + backtrace.Offset(searched)).CString(maxVersionLength)
+			patch, _, _ := strings.Cut(strings.TrimPrefix(version, major+".0."), "-")
+			if _, err := strconv.ParseUint(patch, 10, 8); err == nil {
+				return version
+			}
+		}
+	}
+	return ""
+}
