@@ -1,8 +1,6 @@
 package r2r
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
@@ -10,14 +8,11 @@ import (
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
 )
 
-// ErrNoMethod is the failure to find the method of a runtime function that no entry point leads to.
-var ErrNoMethod = errors.New("the code belongs to no method that the image lists")
-
 const (
 	maxEntries = 1 << 23
 	// maxDamage is how many unreadable records end the scan of a table.
 	maxDamage = 1 << 16
-	// maxRereading bounds the bytes of signatures scanned, as a multiple of their section's size.
+	// maxRereading bounds the bytes of signatures scanned, as a multiple of those that there are.
 	maxRereading = 8
 	// instance is the component of an entry from the table of generic code.
 	instance = -1
@@ -66,54 +61,6 @@ func readEntryPoint(c *cursor.Cursor) uint32 {
 	return value >> (1 + value&1)
 }
 
-// entryOf tries the cheapest way first.
-func (im *Image) entryOf(function uint32) (entry, error) {
-	if e, ok := im.bisectDefinitions(function); ok {
-		return e, nil
-	}
-	definitions := im.definitions()
-	if e, ok := definitions.find(function); ok {
-		return e, nil
-	}
-	instances := im.instances()
-	if e, ok := instances.find(function); ok {
-		return e, nil
-	}
-	return entry{}, cmp.Or(definitions.err, instances.err, ErrNoMethod)
-}
-
-// bisectDefinitions supposes that the code is in the order of the methods' tokens. Most is, unless a profile
-// has placed it; and what this finds is right in any case.
-func (im *Image) bisectDefinitions(function uint32) (found entry, ok bool) {
-	components, _ := im.components() // the scan reports the error
-	for i, component := range components {
-		c := im.File.At(component.definitions.RVA)
-		array := readSparseArray(c)
-		for low, high := uint32(0), min(array.blocks(), component.definitions.Size); low < high && c.Err() == nil; {
-			middle := low + (high-low)/2
-			block, votes, seen := middle, 0, false
-			for ; !seen && block < high && c.Err() == nil; block++ {
-				array.block(c, block, func(index uint32) {
-					target := readEntryPoint(c)
-					if target == function && c.Err() == nil {
-						found, ok = entry{function, int32(i), index + 1}, true
-					}
-					votes, seen = votes+cmp.Compare(function, target), true
-				})
-			}
-			switch {
-			case ok:
-				return found, true
-			case votes > 0:
-				low = block
-			default:
-				high = middle
-			}
-		}
-	}
-	return entry{}, false
-}
-
 // cursors returns a source of cursors over a section that is about to be read from end to end. A cursor is
 // spent by a failure, and a minidump may lack some pages and have the next.
 func (im *Image) cursors(section pefile.Range) func() *cursor.Cursor {
@@ -155,35 +102,69 @@ func (im *Image) scanDefinitions() (list entryList) {
 	return list
 }
 
-func (im *Image) scanInstances() (list entryList) {
-	const what = "entry points of generic code"
+// signatureList holds the offsets of the signatures in the table of generic code, in the order of their hashes.
+type signatureList struct {
+	offsets []uint32
+	err     error
+}
+
+func (im *Image) readSignatureList() (list signatureList) {
 	section := im.sections[instanceSection]
 	if section.Size == 0 {
 		return list
 	}
-	fresh := im.cursors(section)
-	buckets, c := fresh(), fresh()
-	start, end := readHashtable(buckets)
-	budget := maxRereading * int64(section.Size)
-	for buckets.MoveTo(start); buckets.Offset() < end && buckets.Err() == nil && list.hasRoom(); {
-		buckets.Skip(1)
-		signature := buckets.Offset()
-		signature += int64(readSigned(buckets))
-		c.MoveTo(signature)
-		skipMethod(metadata.Signature{Cursor: c})
-		function := readEntryPoint(c)
-		if budget -= c.Offset() - signature; budget < 0 {
-			buckets.Fail(fmt.Errorf("signatures overlap more than the limit of %d times", maxRereading))
+	c := cursor.At(im.File.Reader(section), 0)
+	start, end := readHashtable(c)
+	for c.MoveTo(start); c.Offset() < end; {
+		c.Skip(1)
+		offset := c.Offset()
+		offset += int64(readSigned(c))
+		if len(list.offsets) == maxEntries {
+			c.Fail(fmt.Errorf("there are more than the limit of %d", maxEntries))
 		}
+		if c.Err() != nil {
+			break
+		}
+		list.offsets = append(list.offsets, uint32(offset))
+	}
+	list.err = c.Err()
+	return list
+}
+
+// instanceAt reads the entry point that follows a signature.
+func instanceAt(c *cursor.Cursor, signature uint32) entry {
+	c.MoveTo(int64(signature))
+	skipMethod(metadata.Signature{Cursor: c})
+	return entry{readEntryPoint(c), instance, signature}
+}
+
+func (im *Image) scanInstances() (list entryList) {
+	const what = "entry points of generic code"
+	signatures := im.signatures()
+	if signatures.err != nil {
+		list.fail(what, signatures.err)
+	}
+	section := im.sections[instanceSection]
+	fresh := im.cursors(section)
+	c := fresh()
+	list.entries = make([]entry, 0, len(signatures.offsets))
+	var scanned, extent int64
+	for _, signature := range signatures.offsets {
+		e := instanceAt(c, signature)
+		scanned += c.Offset() - int64(signature)
 		if c.Err() != nil {
 			list.fail(what, c.Err())
 			c = fresh()
-		} else if buckets.Err() == nil {
-			list.entries = append(list.entries, entry{function, instance, uint32(signature)})
+		} else {
+			list.entries, extent = append(list.entries, e), max(extent, c.Offset())
 		}
-	}
-	if buckets.Err() != nil {
-		list.fail(what, buckets.Err())
+		if scanned > maxRereading*max(extent, 1<<20) {
+			list.fail(what, fmt.Errorf("signatures overlap more than the limit of %d times", maxRereading))
+			break
+		}
+		if !list.hasRoom() {
+			break
+		}
 	}
 	return list
 }

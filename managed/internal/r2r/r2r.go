@@ -58,6 +58,7 @@ type Image struct {
 	own, manifest func() (*metadata.Assembly, error)
 	components    func() ([]component, error)
 	definitions   func() entryList
+	signatures    func() signatureList
 	instances     func() entryList
 	modules       memo.Map[uint32, module]
 	bodies        memo.Results[uint32, Body]
@@ -88,6 +89,7 @@ func Open(file *pefile.File, others Assemblies) (*Image, error) {
 	})
 	im.components = sync.OnceValues(im.readComponents)
 	im.definitions = sync.OnceValue(im.scanDefinitions)
+	im.signatures = sync.OnceValue(im.readSignatureList)
 	im.instances = sync.OnceValue(im.scanInstances)
 	return im, nil
 }
