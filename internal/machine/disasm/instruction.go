@@ -46,6 +46,15 @@ const (
 // Opposite returns the condition that holds when ARM32's condition c does not.
 func (c Condition) Opposite() Condition { return ((c - 1) ^ 1) + 1 }
 
+// Holds reports whether the flags in an ARM32 status register meet the condition, or may.
+func (c Condition) Holds(cpsr backtrace.Address) bool {
+	if c == Always || c == Sometimes {
+		return true
+	}
+	n, z, carry, v := cpsr>>31&1 != 0, cpsr>>30&1 != 0, cpsr>>29&1 != 0, cpsr>>28&1 != 0
+	return [...]bool{z, carry, n, v, carry && !z, n == v, n == v && !z}[(c-1)/2] == (c&1 != 0)
+}
+
 // Instruction is one decoded instruction.
 type Instruction struct {
 	Address backtrace.Address

@@ -1,0 +1,147 @@
+package simulate
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/disasm"
+)
+
+const (
+	// maxForwardSteps is how many instructions are run in search of a way out of the frame.
+	maxForwardSteps = 1000
+	// maxExits is how many different ways out are kept.
+	maxExits = 3
+)
+
+func fewestCalls(_ place, s *state) uint64 { return uint64(s.calls) }
+
+// exits runs forward from pc, and returns the ways out of the frame, least doubtful first.
+func (p *program) exits(pc backtrace.PC, registers *backtrace.Registers) []*recipe {
+	var exits []*recipe
+	r := run{program: p, budget: maxForwardSteps, rank: fewestCalls}
+	r.leaves = func(in *disasm.Instruction, s *state) {
+		exit := p.exit(in, s)
+		if exit != nil && len(exits) < maxExits {
+			exits = append(exits, exit)
+		}
+		if exit != nil && exit.doubt <= pastCall {
+			exits[len(exits)-1], r.budget = exit, 0
+		}
+	}
+	s, at := p.initialState(), place{pc.Address(), pc.Thumb()}
+	if pc.Interrupted() {
+		at = p.pastSkipped(at, s, registers)
+	} else {
+		s.forget((1<<registerCount - 1) &^ p.calleeSaved &^ disasm.SetOf(p.sp))
+		s.lastCall, s.calls = s.values[p.sp], 1
+		if p.arch == backtrace.X86 {
+			if call, _ := disasm.CallBefore(p.arch, p.memory, pc); call.Target != 0 {
+				s.values[p.sp].offset = p.poppedBy(call.Target)
+			}
+		}
+	}
+	r.from(at, s)
+	slices.SortStableFunc(exits, func(a, b *recipe) int { return cmp.Compare(a.doubt, b.doubt) })
+	return exits
+}
+
+// exit returns the caller that a return or a tail call leads to, or nil if the state cannot be that of one.
+func (p *program) exit(in *disasm.Instruction, s *state) *recipe {
+	sp, to := s.values[p.sp], s.values[p.pc]
+	if sp.kind != sum || sp.base != p.sp && !p.calleeSaved.Has(sp.base) {
+		return nil
+	}
+	exit := &recipe{pending: s.slots}
+	if s.calls > 0 {
+		exit.doubt = pastCall
+	}
+	// ARM32 also returns by popping into a spare register and jumping to that.
+	returns := in.Flow == disasm.Returns || p.lr != none && s.values[p.lr].kind < sum && to.kind == loaded && to.base == sp.base && to.offset < sp.offset
+	if !returns {
+		released := sp.base != p.sp || sp.offset > 0
+		switch {
+		case to.kind == indexed && !released:
+			return nil
+		case !released && to == initial(to.base):
+			exit.doubt = perhapsSwitch
+		case !released:
+			exit.doubt = jumpsAway
+		}
+		if p.lr == none {
+			p.load(s, p.pc, sp)
+			to = s.values[p.pc]
+		} else {
+			to = s.values[p.lr]
+		}
+	}
+	if p.lr == none {
+		sp = value{kind: sum, base: to.base, offset: to.offset + p.word} // the arguments that ret removes are the caller's
+	}
+	switch {
+	case sp.base == p.sp && sp.offset < 0:
+		return nil
+	case to.kind == loaded && (to.base == p.sp || p.calleeSaved.Has(to.base)):
+		// A return address at the very top of the stack of a call is that call's next function returning.
+		if s.calls > 0 && p.lr == none && s.lastCall.from(to.base) && to.offset <= s.lastCall.offset {
+			if to.offset < s.lastCall.offset || s.calls > 1 || in.Flow != disasm.Returns {
+				return nil
+			}
+			exit.doubt = perhapsSwitch
+		}
+	case p.lr == none || to != initial(to.base) || to.base == none:
+		return nil
+	}
+	for r := range p.calleeSaved.All {
+		// A register that ends up with anything else was not restored, or is restored by other rules than these.
+		if v := s.values[r]; v == initial(r) || v.kind == loaded && (v.base == p.sp || v.base == sp.base) {
+			exit.values[r] = v
+		}
+	}
+	exit.values[p.sp], exit.values[p.pc] = sp, to
+	return exit
+}
+
+// pastSkipped moves past the conditional ARM32 instructions at the pc that the flags rule out, and notes
+// the condition that they meet.
+func (p *program) pastSkipped(at place, s *state, registers *backtrace.Registers) place {
+	const maxSkipped = 8
+	cpsr, known := registers.Get(backtrace.Status)
+	if p.arch != backtrace.ARM || !known {
+		return at
+	}
+	s.it = disasm.ITStateOf(cpsr)
+	var in disasm.Instruction
+	for range maxSkipped {
+		if !p.decode(&in, at) || in.Direct {
+			break
+		}
+		if condition := max(in.Condition, s.it.Condition()); condition.Holds(cpsr) {
+			s.holds = condition
+			break
+		}
+		at, s.it = after(&in), s.it.Advance()
+	}
+	return at
+}
+
+// lazyBinding returns the recipe for the head of an x86 PLT, which is entered with one word pushed.
+func (p *program) lazyBinding(pc backtrace.PC) *recipe {
+	if p.lr != none || !pc.Interrupted() {
+		return nil
+	}
+	var push, jump disasm.Instruction
+	const pushLength = 6
+	head := pc.Address() &^ 15
+	if pc.Address()-head > pushLength || !p.decode(&push, place{address: head}) || !p.decode(&jump, after(&push)) ||
+		push.Length != pushLength || len(push.Accesses()) != 2 || jump.Flow != disasm.Jumps || len(jump.Accesses()) != 1 ||
+		jump.Accesses()[0].Displacement != push.Accesses()[0].Displacement+p.word {
+		return nil
+	}
+	s := p.entryState()
+	if s.values[p.sp].offset = -p.word; pc.Address() != head {
+		s.values[p.sp].offset -= p.word
+	}
+	return p.entryRecipes(s)[0]
+}

@@ -1,0 +1,151 @@
+// Package simulate unwinds a frame that has no tables, by following its instructions with symbolic values.
+//
+// It runs forward from the pc to a return, which shows where the return address is taken from, and from the
+// function's start to the pc, which shows where it was put. Either can be misled by a call that never returns,
+// so each is held against the other unless it is certain.
+package simulate
+
+import (
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+)
+
+// Callers returns the frames that may have called the one at pc, best first. start is the first instruction of
+// the function, or 0. A caller has its SP, the return word as its PC, and those callee-saved registers that are
+// proved to be restored or untouched.
+func Callers(arch backtrace.Arch, m backtrace.Memory, pc backtrace.PC, registers backtrace.Registers, start backtrace.Address) []backtrace.Registers {
+	p := newProgram(arch, m)
+	if p == nil {
+		return nil
+	}
+	var callers []backtrace.Registers
+	for _, r := range p.recipes(pc, start, &registers) {
+		if caller, ok := r.follow(p, &registers); ok && !slices.ContainsFunc(callers, func(known backtrace.Registers) bool {
+			return sameFrame(arch, &known, &caller)
+		}) {
+			callers = append(callers, caller)
+		}
+	}
+	return callers
+}
+
+func sameFrame(arch backtrace.Arch, a, b *backtrace.Registers) bool {
+	same := func(r backtrace.Register) bool {
+		x, _ := a.Get(r)
+		y, _ := b.Get(r)
+		return x == y
+	}
+	return same(arch.SP()) && same(arch.PC())
+}
+
+// recipes returns the ways to the caller, best first.
+func (p *program) recipes(pc backtrace.PC, start backtrace.Address, registers *backtrace.Registers) []*recipe {
+	exits := p.exits(pc, registers)
+	if len(exits) > 0 && exits[0].doubt == certain {
+		return exits[:1]
+	}
+	var reached *state
+	if start != 0 {
+		reached = p.stateAt(p.arch.ReturnPC(start).Address(), pc, exits)
+	} else {
+		reached = p.searchBack(pc, exits)
+	}
+	if reached == nil {
+		if thunk := p.lazyBinding(pc); thunk != nil {
+			return []*recipe{thunk}
+		}
+		// Without a start, a jump that releases nothing may as well be a switch as a tail call.
+		return slices.DeleteFunc(exits, func(r *recipe) bool { return r.doubt >= perhapsSwitch })
+	}
+	entries := p.entryRecipes(reached)
+	for _, exit := range exits {
+		if p.agree(reached, exit) {
+			// The exit names the register that the code itself trusts, and may know where more are saved.
+			return append([]*recipe{exit.joined(entries)}, entries...)
+		}
+	}
+	if reached.assumed && len(exits) > 0 && exits[0].doubt <= pastCall {
+		return append(exits, entries...)
+	}
+	return append(entries, exits...)
+}
+
+// doubt ranks the ways in which a run forward can end.
+type doubt uint8
+
+const (
+	certain doubt = iota
+	// pastCall is an exit behind a call, which may be one that never returns.
+	pastCall
+	// jumpsAway is a jump through a pointer with the stack as it is at the pc.
+	jumpsAway
+	// perhapsSwitch is a jump through a register of which nothing is known.
+	perhapsSwitch
+)
+
+// recipe gives a caller's registers in terms of those at the pc.
+type recipe struct {
+	values [registerCount]value
+	// pending are the stores that are yet to happen, so that memory does not show them.
+	pending []slot
+	doubt   doubt
+}
+
+// joined returns r with the saved registers as the function's entry shows them, where it does.
+func (r *recipe) joined(entries []*recipe) *recipe {
+	if len(entries) == 0 {
+		return r
+	}
+	joined := *entries[0]
+	for i, v := range joined.values {
+		if v.kind == unknown && r.values[i].kind == loaded && len(r.pending) == 0 {
+			joined.values[i] = r.values[i]
+		}
+	}
+	return &joined
+}
+
+func (r *recipe) follow(p *program, registers *backtrace.Registers) (caller backtrace.Registers, ok bool) {
+	sp, hasSP := r.evaluate(p, registers, r.values[p.sp])
+	if own, known := registers.Get(p.sp); !hasSP || known && sp < own {
+		return caller, false
+	}
+	pc, hasPC := r.evaluate(p, registers, r.values[p.pc])
+	caller.Set(p.sp, sp)
+	caller.Set(p.pc, pc)
+	for register := range p.calleeSaved.All {
+		if word, known := r.evaluate(p, registers, r.values[register]); known {
+			caller.Set(register, word)
+		}
+	}
+	return caller, hasPC
+}
+
+func (r *recipe) evaluate(p *program, registers *backtrace.Registers, v value) (backtrace.Address, bool) {
+	address, known := p.address(registers, v)
+	if !known || v.kind == sum {
+		return address, known
+	}
+	for _, store := range r.pending {
+		if at, known := p.address(registers, store.at); known && at == address && store.at.base != v.base {
+			if store.holds.kind != sum {
+				return 0, false
+			}
+			return p.address(registers, store.holds)
+		}
+	}
+	word, err := memory.Word(p.memory, p.arch, address)
+	return word, err == nil
+}
+
+// address returns the sum that a value is, or is loaded from.
+func (p *program) address(registers *backtrace.Registers, v value) (backtrace.Address, bool) {
+	base, known := registers.Get(v.base)
+	address := base.Add(v.offset)
+	if p.word == 4 {
+		address = backtrace.Address(uint32(address))
+	}
+	return address, known && v.kind >= sum
+}
