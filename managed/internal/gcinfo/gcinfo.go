@@ -70,7 +70,10 @@ type tables interface {
 	mayReturnTo(offset uint32) (bool, error)
 	ranges() ([]Range, error)
 	slots() ([]Slot, error)
+	// trackedAt returns what is recorded for a safepoint or an interruptible offset, and cost about how
+	// many entries it reads for that.
 	trackedAt(offset uint32) ([]Slot, error)
+	cost() int
 	// live returns a new slice, with the untracked and the scratch slots in it.
 	live(frame Frame) ([]Slot, error)
 }

@@ -103,10 +103,3 @@ func (i *Info) isScratch(s Slot) bool {
 		return false
 	}
 }
-
-// TrackedAt returns the tracked slots that are recorded as live at a safepoint or at an interruptible
-// offset, scratch ones included. The error is ErrNoLiveness for any other offset.
-func (i *Info) TrackedAt(offset uint32) ([]Slot, error) {
-	live, err := i.tables.trackedAt(offset)
-	return live, damaged(err)
-}

@@ -157,6 +157,12 @@ func (s *stream) trackedAt(offset uint32) ([]Slot, error) {
 	return live, err
 }
 
+func (s *stream) cost() int {
+	ranges, _ := s.ranges()
+	slots, _ := s.slots()
+	return len(ranges) + len(slots) + int(s.header.CodeLength/chunkLength)
+}
+
 func (s *stream) trackedAtSafepoint(offset uint32) ([]Slot, error) {
 	b := s.reader(0)
 	index, found := s.findSafepoint(b, offset)

@@ -195,7 +195,7 @@ func FuzzDecode(f *testing.F) {
 			return
 		}
 		_, _ = info.Slots()
-		_, _ = info.TrackedAt(offset)
+		_, _ = info.Timeline()
 		_, _ = info.MayReturnTo(offset)
 		_, _ = info.Live(Frame{Offset: offset, Interrupted: true})
 		_, _ = info.Live(Frame{Offset: offset, Aborted: true})

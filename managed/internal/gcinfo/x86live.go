@@ -171,6 +171,14 @@ func (m *x86Method) trackedAt(offset uint32) ([]Slot, error) {
 	return slices.DeleteFunc(live, func(s Slot) bool { return s.Untracked }), err
 }
 
+func (m *x86Method) cost() int {
+	body, err := m.body()
+	if err != nil {
+		return 0
+	}
+	return len(body.noGC) + len(body.untracked) + len(body.lifetimes) + len(body.changes)
+}
+
 func (m *x86Method) live(frame Frame) ([]Slot, error) {
 	inside := frame.Offset
 	if !frame.Interrupted {

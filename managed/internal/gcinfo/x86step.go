@@ -24,16 +24,21 @@ const (
 
 var errNotX86 = errors.New("only x86's GC info describes the frame")
 
-// StackDepth returns how many bytes lie between esp and the return address at an offset in the body of an
-// x86 esp frame. It is not known for other frames, whose ebp tells where the caller is, nor in a prolog or
-// an epilog, where the instructions have the say.
-func (i *Info) StackDepth(offset uint32) (depth uint32, known bool, err error) {
+// Depth returns where the word after the return address is, at an offset in the body of an x86 method: at
+// base plus distance. base is NoRegister in a prolog or an epilog, where the instructions have the say.
+func (i *Info) Depth(offset uint32) (base backtrace.Register, distance int64, err error) {
 	m, ok := i.tables.(*x86Method)
-	if !ok || m.Kind != ESPFrame || !m.inBody(offset) {
-		return 0, false, nil
+	if !ok || !m.inBody(offset) {
+		return backtrace.NoRegister, 0, nil
+	}
+	if m.Kind != ESPFrame {
+		return ebp, 2 * x86Word, nil
 	}
 	_, state, err := m.stateAt(offset, offset)
-	return m.fixedSize() + state.depth*x86Word, err == nil, damaged(err)
+	if err != nil {
+		return backtrace.NoRegister, 0, damaged(err)
+	}
+	return esp, int64(m.fixedSize()) + int64(state.depth+1)*x86Word, nil
 }
 
 // Step returns the registers of the caller of an x86 method that starts at start: the callee-saved ones
