@@ -62,17 +62,22 @@ func (a Arch) ReturnPC(word Address) PC {
 }
 
 // InterruptedPC returns the instruction that a thread with these registers was about to run.
-// ARM32 code counts as Thumb, which is what .NET and the distributions emit, unless CPSR says otherwise.
 func (a Arch) InterruptedPC(registers *Registers) (PC, bool) {
-	const cpsrThumb = 1 << 5
 	word, known := registers.Get(a.PC())
+	return a.InterruptedAt(word, registers), known
+}
+
+// InterruptedAt returns the instruction at word as one that was about to run. ARM32 code counts as Thumb,
+// which is what .NET and the distributions emit, unless the registers have a CPSR that says otherwise.
+func (a Arch) InterruptedAt(word Address, registers *Registers) PC {
+	const cpsrThumb = 1 << 5
 	pc := a.ReturnPC(word)
 	pc.interrupted = true
 	if a == ARM {
 		cpsr, hasCPSR := registers.Get(Status)
 		pc.thumb = !hasCPSR || cpsr&cpsrThumb != 0
 	}
-	return pc, known
+	return pc
 }
 
 // Address returns the address, without a Thumb bit.

@@ -58,6 +58,8 @@ type Frame struct {
 	Kind    backtrace.FrameKind `json:"kind"`
 	FoundBy FoundBy             `json:"found_by,omitempty"`
 	Inlined bool                `json:"inlined,omitempty"`
+	// AfterGap is set when frames that could not be unwound may be missing before this one.
+	AfterGap bool `json:"after_gap,omitempty"`
 	// Interrupted is set when PC is the instruction that was stopped, and not a return address.
 	Interrupted bool `json:"interrupted,omitempty"`
 

@@ -21,6 +21,9 @@ type ABI struct {
 	contextRegisters int64
 	savedOrder       []backtrace.Register
 	sigreturns       []sigreturn
+	faultWrappers    []faultWrapper
+	// exits are the ways to load the number of the exit system call and make it.
+	exits []string
 }
 
 // skipped stands for a word of a saved context that is no general-purpose register.

@@ -22,4 +22,7 @@ var arm = ABI{
 		{code: "\x77\x70\xa0\xe3\x00\x00\x00\xef", context: 0, info: noInfo},
 		{code: "\x77\x70\xa0\xe3\x77\x00\x90\xef", context: 0, info: noInfo},
 	},
+	// The wrapper poses as a trampoline, but its SP points at the bare mcontext_t.
+	faultWrappers: []faultWrapper{{after: "\x4f\xf0\x77\x07\x00\xdf", context: -20}},
+	exits:         []string{"\x4f\xf0\x01\x07\x00\xdf", "\x01\x27\x00\xdf", "\x01\x70\xa0\xe3\x00\x00\x00\xef"},
 }

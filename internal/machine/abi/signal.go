@@ -16,6 +16,23 @@ type sigreturn struct {
 
 const noInfo = -1
 
+// Trampoline is the code that ends a signal handler. It tells the layout of the kernel's frame.
+type Trampoline struct{ sigreturn }
+
+// TrampolineAt returns the trampoline that starts at pc, or nil.
+func (a *ABI) TrampolineAt(m backtrace.Memory, pc backtrace.Address) *Trampoline {
+	code := readCode(m, pc)
+	for _, s := range a.sigreturns {
+		if strings.HasPrefix(code, s.code) {
+			return &Trampoline{s}
+		}
+	}
+	return nil
+}
+
+// InfoTrampoline returns the trampoline of SA_SIGINFO handlers, which .NET's are.
+func (a *ABI) InfoTrampoline() *Trampoline { return &Trampoline{a.sigreturns[0]} }
+
 // SignalFrame is what the kernel pushed to deliver a signal.
 type SignalFrame struct {
 	Context backtrace.Address
@@ -23,32 +40,18 @@ type SignalFrame struct {
 	Info backtrace.Address
 }
 
-func (s sigreturn) frame(sp backtrace.Address) SignalFrame {
-	frame := SignalFrame{Context: sp.Add(s.context)}
-	if s.info != noInfo {
-		frame.Info = sp.Add(s.info)
+// Frame returns the frame that lies at the trampoline's SP.
+func (t *Trampoline) Frame(sp backtrace.Address) SignalFrame {
+	frame := SignalFrame{Context: sp.Add(t.context)}
+	if t.info != noInfo {
+		frame.Info = sp.Add(t.info)
 	}
 	return frame
 }
 
-// SignalFrame returns the frame at sp, if the code at pc is a signal trampoline.
-func (a *ABI) SignalFrame(m backtrace.Memory, pc, sp backtrace.Address) (SignalFrame, bool) {
-	var buffer [9]byte
-	code := buffer[:m.Read(pc, buffer[:])]
-	for _, s := range a.sigreturns {
-		if strings.HasPrefix(string(code), s.code) {
-			return s.frame(sp), true
-		}
-	}
-	return SignalFrame{}, false
-}
-
-// SignalFrameAt returns the frame of an SA_SIGINFO handler whose trampoline has this SP.
-func (a *ABI) SignalFrameAt(sp backtrace.Address) SignalFrame { return a.sigreturns[0].frame(sp) }
-
-// SignalFrameOf returns the frame of an SA_SIGINFO handler that was given this ucontext_t.
-func (a *ABI) SignalFrameOf(context backtrace.Address) SignalFrame {
-	return a.SignalFrameAt(context.Add(-a.sigreturns[0].context))
+// FrameOf returns the frame that holds this ucontext_t.
+func (t *Trampoline) FrameOf(context backtrace.Address) SignalFrame {
+	return t.Frame(context.Add(-t.context))
 }
 
 // Interrupted returns the registers that a signal frame saved.
@@ -63,4 +66,46 @@ func (a *ABI) Interrupted(m backtrace.Memory, frame SignalFrame) (backtrace.Regi
 		registers.Set(r, value)
 	}
 	return registers, nil
+}
+
+// faultWrapper is the code around the return address of the frame that CoreCLR fakes when it moves the
+// handling of a fault off the alternate stack. Its "caller" is the faulting instruction.
+type faultWrapper struct {
+	// before lies distance bytes ahead of the return address, and after starts at it.
+	before   string
+	distance int64
+	after    string
+	// context, if not 0, is where a ucontext_t would start, from the wrapper's SP.
+	context int64
+}
+
+// FaultWrapperAt reports whether a return address in CoreCLR is that of its faked frame, and returns the
+// layout of the copy of the registers in that frame, if there is one.
+func (a *ABI) FaultWrapperAt(m backtrace.Memory, pc backtrace.Address) (saved *Trampoline, found bool) {
+	for _, w := range a.faultWrappers {
+		if strings.HasPrefix(readCode(m, pc), w.after) && strings.HasPrefix(readCode(m, pc.Add(-w.distance)), w.before) {
+			if w.context != 0 {
+				saved = &Trampoline{sigreturn{context: w.context, info: noInfo}}
+			}
+			return saved, true
+		}
+	}
+	return nil, false
+}
+
+// ExitsThread reports whether the code at a return address goes on to end the thread, as clone's does.
+func (a *ABI) ExitsThread(m backtrace.Memory, pc backtrace.Address) bool {
+	const longestPreamble = 4 // at most a move or two, of the exit status
+	code := readCode(m, pc)
+	for _, exit := range a.exits {
+		if i := strings.Index(code, exit); i >= 0 && i <= longestPreamble {
+			return true
+		}
+	}
+	return false
+}
+
+func readCode(m backtrace.Memory, a backtrace.Address) string {
+	var code [16]byte
+	return string(code[:m.Read(a, code[:])])
 }

@@ -14,4 +14,8 @@ var x64 = ABI{
 		{code: "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", context: 0, info: 304}, // mov rax, 15; syscall
 		{code: "\xb8\x0f\x00\x00\x00\x0f\x05", context: 0, info: 304},         // mov eax, 15; syscall
 	},
+	faultWrappers: []faultWrapper{
+		{before: "\x55\xe8", distance: 6, after: "\x5d\xc3"}, // push rbp; call; pop rbp; ret
+	},
+	exits: []string{"\xb8\x3c\x00\x00\x00\x0f\x05", "\xb0\x3c\x0f\x05"},
 }

@@ -15,4 +15,5 @@ var x86 = ABI{
 		// The old frame has a bare sigcontext after the signal's number; a ucontext_t has one 20 bytes in.
 		{code: "\x58\xb8\x77\x00\x00\x00\xcd\x80", context: 4 - 20, info: noInfo}, // pop eax; mov eax, 119; int 0x80
 	},
+	exits: []string{"\xb8\x01\x00\x00\x00\xcd\x80", "\xb8\x01\x00\x00\x00\x65\xff\x15", "\x31\xc0\x40\xcd\x80"},
 }
