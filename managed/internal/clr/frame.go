@@ -1,0 +1,326 @@
+package clr
+
+import (
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/abi"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+)
+
+// Frame is one of the records that the runtime leaves on a stack where managed code meets its own.
+type Frame struct {
+	Address backtrace.Address
+	Type    FrameType
+	// Idle is set on an InlinedCallFrame whose method is not in a native call at present.
+	Idle bool
+	// MethodDesc is the method that is being prepared or called, or 0. It is known to be sound.
+	MethodDesc backtrace.Address
+	// Caller is the state of the code that entered the runtime or native code, or nil. It has the pc, with its
+	// Thumb bit, SP, and such other registers as the Frame records.
+	Caller *backtrace.Registers
+	// Interrupted says that Caller's pc was stopped, and is not a return address.
+	Interrupted bool
+	// Helper is set in place of Caller on a HelperMethodFrame that the runtime has not yet unwound. It is the
+	// state, at a return address, of the native function that holds the Frame.
+	Helper *backtrace.Registers
+	// TransitionBlock is the block that Caller comes from, or 0.
+	TransitionBlock backtrace.Address
+}
+
+const (
+	// maxFrames bounds a thread's chain.
+	maxFrames = 1 << 17
+	// maxFrameScan bounds the search of a stack for a chain.
+	maxFrameScan = 256 << 10
+)
+
+func (r *Runtime) readChain(address backtrace.Address) (frames []Frame, err error) {
+	// Addresses need not ascend, since a handler may run on a stack of its own.
+	for mark := backtrace.Address(0); address != r.allOnes(); {
+		if len(frames) == maxFrames {
+			return frames, fmt.Errorf("a thread has more than %d Frames", maxFrames)
+		}
+		in := r.reader()
+		identity, next := in.word(address, 0), in.word(address, r.word)
+		kind, isFrame := r.frameType(identity)
+		switch {
+		case !r.isPointer(address) || in.err == nil && !isFrame:
+			return frames, DamageError{"Frame", address}
+		case in.err != nil:
+			return frames, in.err
+		case address == mark:
+			return withoutRepeats(frames), fmt.Errorf("the chain of Frames runs in a circle at %v", address)
+		}
+		if n := len(frames); n&(n+1) == 0 { // Brent's test: the mark moves on at each power of two
+			mark = address
+		}
+		frames = append(frames, r.readFrame(address, kind))
+		address = next
+	}
+	return frames, nil
+}
+
+func withoutRepeats(frames []Frame) []Frame {
+	seen := map[backtrace.Address]bool{}
+	return slices.DeleteFunc(frames, func(f Frame) bool {
+		repeat := seen[f.Address]
+		seen[f.Address] = true
+		return repeat
+	})
+}
+
+// readFrame reads what a Frame of a known type records. What is absent or implausible is left out.
+func (r *Runtime) readFrame(address backtrace.Address, kind FrameType) Frame {
+	f, l, w := Frame{Address: address, Type: kind}, &r.layout, r.word
+	var method backtrace.Address
+	switch kind {
+	case InlinedCallFrame:
+		// The low bits of the datum tell a target or a marker from a MethodDesc.
+		if f.Caller, f.Idle = r.inlinedCaller(address); !f.Idle {
+			method = r.peek(address, 2*w)
+		}
+	case PrestubMethodFrame, StubDispatchFrame, ExternalMethodFrame, DynamicHelperFrame, CallCountingFrame, PInvokeCalliFrame:
+		f.TransitionBlock, method = r.peek(address, 2*w), r.peek(address, 3*w)
+	case multicastFrame, secureDelegateFrame:
+		f.TransitionBlock, method = address.Add(3*w), r.peek(address, 2*w)
+	case FaultingExceptionFrame:
+		f.Caller, f.Interrupted = r.context(address.Add(l.faultContext)), true
+	case ResumableFrame, RedirectedThreadFrame:
+		f.Caller, f.Interrupted = r.context(r.peek(address, 2*w)), true
+	case SoftwareExceptionFrame:
+		f.Caller = r.softwareCaller(address)
+	case HijackFrame:
+		f.Caller = r.hijackedCaller(address)
+	default:
+		if strings.HasPrefix(string(kind), string(HelperMethodFrame)) {
+			if f.Caller, f.Helper = r.helperState(address.Add(6 * w)); f.Caller != nil {
+				method = r.peek(address, 2*w)
+			}
+		}
+	}
+	if f.TransitionBlock != 0 {
+		if f.Caller = r.blockCaller(f.TransitionBlock); f.Caller == nil {
+			f.TransitionBlock = 0
+		}
+	}
+	if f.Caller == nil {
+		f.Interrupted = false
+	}
+	if r.isPointer(method) {
+		if _, err := r.Method(method); err == nil {
+			f.MethodDesc = method
+		}
+	}
+	return f
+}
+
+// returning makes the state at a return address, or returns nil if it is not plausible.
+func (r *Runtime) returning(pc, sp backtrace.Address) *backtrace.Registers {
+	if pc < lowestPointer || !r.isPointer(sp) {
+		return nil
+	}
+	registers := new(backtrace.Registers)
+	registers.Set(r.arch.PC(), pc)
+	registers.Set(r.arch.SP(), sp)
+	return registers
+}
+
+// restore sets registers, where there are any, from consecutive words.
+func (r *Runtime) restore(registers *backtrace.Registers, order []backtrace.Register, from backtrace.Address) *backtrace.Registers {
+	if registers == nil {
+		return nil
+	}
+	data := make([]byte, int64(len(order))*r.word+8)
+	n := int64(r.memory.Read(from, data[:len(data)-8]))
+	for i, register := range order[:n/r.word] {
+		registers.Set(register, backtrace.Address(binary.LittleEndian.Uint64(data[int64(i)*r.word:]))&r.allOnes())
+	}
+	return registers
+}
+
+func (r *Runtime) inlinedCaller(frame backtrace.Address) (caller *backtrace.Registers, idle bool) {
+	l, in := &r.layout, r.reader()
+	pc, sp, fp := in.word(frame, l.callReturn), in.word(frame, l.callSiteSP), in.word(frame, l.callFP)
+	if caller = r.returning(pc, sp); caller == nil || in.err != nil {
+		return nil, in.err == nil && pc == 0
+	}
+	caller.Set(r.arch.FP(), fp)
+	if r.arch == backtrace.ARM {
+		// A method that uses stackalloc keeps its SP in r9, and is unwound from that. In any other this is not r9.
+		const r9 = 9
+		if fixed := r.peek(frame, l.callFP+2*r.word); fixed > sp && fixed <= frame {
+			caller.Set(r9, fixed)
+		}
+	}
+	return caller, false
+}
+
+func (r *Runtime) blockCaller(block backtrace.Address) *backtrace.Registers {
+	machine := machines[r.arch]
+	caller := r.returning(r.peek(block, machine.blockReturn), block.Add(abi.Of(r.arch).TransitionBlockSize))
+	return r.restore(caller, machine.calleeSaved, block.Add(machine.blockSaved))
+}
+
+// softwareCaller reads a context of which only what a call preserves was filled in, and not the flags.
+func (r *Runtime) softwareCaller(frame backtrace.Address) *backtrace.Registers {
+	machine := machines[r.arch]
+	all := r.restore(new(backtrace.Registers), machine.context, frame.Add(r.layout.softwareContext+machine.contextFirst))
+	pc, _ := all.Get(r.arch.PC())
+	sp, _ := all.Get(r.arch.SP())
+	caller := r.returning(pc, sp)
+	if caller == nil || pc&^thumbBit != r.peek(frame, 2*r.word)&^thumbBit {
+		return nil
+	}
+	for _, register := range machine.calleeSaved {
+		if value, known := all.Get(register); known {
+			caller.Set(register, value)
+		}
+	}
+	return caller
+}
+
+// hijackedCaller reads what OnHijackTripThread pushed when a method returned into it.
+func (r *Runtime) hijackedCaller(frame backtrace.Address) *backtrace.Registers {
+	const maxReturnRegisters = 4
+	machine := machines[r.arch]
+	pc, arguments := r.peek(frame, 2*r.word), r.peek(frame, 4*r.word)
+	if r.layout.hijackSize != 0 { // ARM64 has the saved registers first
+		return r.restore(r.returning(pc, arguments.Add(r.layout.hijackSize)), machine.calleeSaved, arguments)
+	}
+	// The others have the method's results, whose number varies, the saved registers and the return address.
+	saved := int64(len(machine.calleeSaved))
+	for results := int64(1); results <= maxReturnRegisters; results++ {
+		if end := (results + saved) * r.word; r.peek(arguments, end) == pc {
+			return r.restore(r.returning(pc, arguments.Add(end+r.word)), machine.calleeSaved, arguments.Add(results*r.word))
+		}
+	}
+	return nil
+}
+
+// helperState reads a LazyMachState: the registers that a helper captured, pointers to where its caller's
+// are, and that caller's pc and SP once something has needed them.
+func (r *Runtime) helperState(state backtrace.Address) (caller, helper *backtrace.Registers) {
+	order := machines[r.arch].captured
+	n := int64(len(order))
+	// Word indexes. ARM has the arrays first, and a flag; x64 has a pointer that serves as one, and a third array.
+	captured, pointers, pc, valid, ownPC, ownSP, pushed := int64(0), n, 2*n, 2*n+2, 2*n+4, 2*n+3, int64(0)
+	if r.arch == backtrace.X64 {
+		captured, pointers, pc, ownPC, ownSP, pushed = 2, 2+n, 0, 3*n+3, 3*n+4, r.word
+	}
+	in := r.reader()
+	word := func(index int64) backtrace.Address { return in.word(state, index*r.word) }
+	unwound := in.u32(state, valid*r.word) == 1
+	if r.arch == backtrace.X64 {
+		unwound = word(valid) == state
+	}
+	if !unwound {
+		return nil, r.restore(r.returning(word(ownPC), word(ownSP).Add(pushed)), order, state.Add(captured*r.word))
+	}
+	if caller = r.returning(word(pc), word(pc+1)); caller == nil {
+		return nil, nil
+	}
+	for i, register := range order {
+		place := word(pointers + int64(i))
+		if place == 0 && r.arch == backtrace.X64 {
+			place = state.Add((valid + 1 + int64(i)) * r.word)
+		}
+		if value, err := memory.Word(r.memory, r.arch, place); err == nil {
+			caller.Set(register, value)
+		}
+	}
+	return caller, nil
+}
+
+func (r *Runtime) context(address backtrace.Address) *backtrace.Registers {
+	registers, err := ReadContext(r.arch, r.memory, address)
+	if err != nil {
+		return nil
+	}
+	return &registers
+}
+
+// ReadContext decodes a CONTEXT of the runtime's platform layer. On ARM32 the pc is as stored, and may have the Thumb bit.
+func ReadContext(arch backtrace.Arch, m backtrace.Memory, address backtrace.Address) (backtrace.Registers, error) {
+	const control, integer = 1, 2
+	var registers backtrace.Registers
+	machine := machines[arch]
+	if machine == nil {
+		return registers, fmt.Errorf("the layout of a CONTEXT is not known for the architecture %q", arch)
+	}
+	in := reader{memory: m, size: arch.WordSize()}
+	flags := in.u32(address, machine.contextFlags)
+	for i, register := range machine.context {
+		value := in.word(address, machine.contextFirst+int64(i*in.size))
+		if flags&integer != 0 || register == arch.PC() || register == arch.SP() {
+			registers.Set(register, value)
+		}
+	}
+	registers.Set(backtrace.Status, backtrace.Address(in.u32(address, machine.contextStatus)))
+	if in.err != nil {
+		return backtrace.Registers{}, in.err
+	}
+	if sp, _ := registers.Get(arch.SP()); flags&control == 0 || sp < lowestPointer {
+		return backtrace.Registers{}, DamageError{"CONTEXT", address}
+	}
+	return registers, nil
+}
+
+// FramesOnStack looks upward from sp for a thread's chain, for when Thread fails. It takes the first Frame that
+// records a caller in managed code further up the stack, and from which known Frames ascend to the chain's end.
+// A Frame that has been left behind can pass, so the result is an inference.
+func (r *Runtime) FramesOnStack(sp backtrace.Address) []Frame {
+	if r.unusable != nil {
+		return nil
+	}
+	in := r.reader()
+	start := sp &^ backtrace.Address(r.word-1)
+	for offset := int64(0); offset < maxFrameScan && in.err == nil; offset += r.word {
+		address := start.Add(offset)
+		kind, _ := r.frameType(in.word(address, 0))
+		if kind == "" || !r.callsFromManaged(r.readFrame(address, kind), sp) || !r.ascendsToEnd(address) {
+			continue
+		}
+		if frames, err := r.readChain(address); err == nil {
+			return frames
+		}
+	}
+	return nil
+}
+
+func (r *Runtime) ascendsToEnd(frame backtrace.Address) bool {
+	const maxChecked = 1024
+	for range maxChecked {
+		next := r.peek(frame, r.word)
+		if kind, _ := r.frameType(r.peek(frame, 0)); kind == "" || next <= frame {
+			return false
+		}
+		if next == r.allOnes() {
+			return true
+		}
+		frame = next
+	}
+	return false
+}
+
+func (r *Runtime) callsFromManaged(f Frame, threadSP backtrace.Address) bool {
+	const maxDistance = 1 << 20
+	if f.Helper != nil {
+		pc, _ := f.Helper.Get(r.arch.PC())
+		sp, _ := f.Helper.Get(r.arch.SP())
+		return r.image.extent.Contains(pc) && sp >= threadSP && sp <= f.Address
+	}
+	if f.Caller == nil {
+		return false
+	}
+	pc, _ := f.Caller.Get(r.arch.PC())
+	sp, _ := f.Caller.Get(r.arch.SP())
+	if sp < threadSP || sp > f.Address+maxDistance {
+		return false
+	}
+	code, _ := r.CodeAt(pc)
+	return code.JIT != nil || code.ReadyToRun != nil
+}

@@ -1,0 +1,163 @@
+package clr
+
+import (
+	"debug/elf"
+	"encoding/binary"
+	"io"
+	"sort"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+)
+
+const (
+	// maxDataScan bounds each search of the runtime's writable data, which is about 600 KB.
+	maxDataScan = 8 << 20
+	pageSize    = 0x1000
+)
+
+// runtimeImage is the runtime's module: from the dump where that has the bytes, and otherwise from the file.
+type runtimeImage struct {
+	memory backtrace.Memory
+	base   backtrace.Address
+	file   *elffile.File // nil without the file
+	// headers is the file, or else its headers as the dump holds them, or nil.
+	headers *elffile.File
+	extent  backtrace.Range
+	// data is the writable segments, with their zero-filled parts, less what is read-only after relocation.
+	data []dataSegment
+}
+
+type dataSegment struct {
+	backtrace.Range
+	// initialised is where the part that comes from the file ends.
+	initialised backtrace.Address
+}
+
+func openRuntimeImage(m backtrace.Memory, host Host) runtimeImage {
+	img := runtimeImage{memory: m, base: host.Module.Base, file: host.Image, headers: host.Image}
+	if img.headers == nil {
+		img.headers, _ = elffile.OpenLoaded(memory.ReaderAt(m, img.base))
+	}
+	if img.headers == nil {
+		img.guessSegments(host.Module.Mappings)
+		return img
+	}
+	img.extent = backtrace.Range{Start: img.base, End: img.base}
+	relro, _ := img.headers.Segment(elf.PT_GNU_RELRO)
+	relroEnd := img.address(relro.Start).Add(relro.MemorySize)
+	budget := int64(maxDataScan)
+	for _, s := range img.headers.Segments {
+		if s.Type != elf.PT_LOAD {
+			continue
+		}
+		start := img.address(s.Start)
+		end, initialised := start.Add(s.MemorySize), start.Add(s.FileSize)
+		img.extent.End = max(img.extent.End, end)
+		if s.Start == relro.Start {
+			start = relroEnd
+		}
+		if s.Flags&elf.PF_W != 0 && start < end && budget > 0 {
+			end = start + min(end-start, backtrace.Address(budget))
+			budget -= int64(end - start)
+			img.data = append(img.data, dataSegment{backtrace.Range{Start: start, End: end}, min(max(initialised, start), end)})
+		}
+	}
+	return img
+}
+
+// guessSegments stands in for lost program headers: the variables are around the end of the last mapping.
+func (img *runtimeImage) guessSegments(mappings []backtrace.Mapping) {
+	const reach = 1 << 20
+	end := img.base
+	for _, m := range mappings {
+		if m.Start >= img.base && m.Start <= end+reach {
+			end = max(end, m.End)
+		}
+	}
+	img.extent = backtrace.Range{Start: img.base, End: end + reach}
+	img.data = []dataSegment{{backtrace.Range{Start: end - min(reach, end-img.base), End: end + reach}, end}}
+}
+
+func (img *runtimeImage) address(offset backtrace.Offset) backtrace.Address {
+	return img.base + backtrace.Address(offset)
+}
+
+func (img *runtimeImage) export(name string) (backtrace.Address, bool) {
+	if img.headers == nil {
+		return 0, false
+	}
+	offset, ok := img.headers.Export(name)
+	return img.address(offset), ok
+}
+
+// isVariable reports whether a lies in the runtime's writable data.
+func (img *runtimeImage) isVariable(a backtrace.Address) bool {
+	for _, s := range img.data {
+		if s.Contains(a) {
+			return true
+		}
+	}
+	return false
+}
+
+// Read implements backtrace.Memory, for data that does not change after loading.
+func (img *runtimeImage) Read(a backtrace.Address, p []byte) int {
+	n := img.memory.Read(a, p)
+	if n < len(p) && img.file != nil && img.extent.Contains(a) {
+		more, _ := img.file.Loaded().ReadAt(p[n:], int64(a-img.base)+int64(n))
+		n += more
+	}
+	return n
+}
+
+// constantPointer reads a pointer that the loader relocated and that nothing changes. It returns 0 on failure.
+func (img *runtimeImage) constantPointer(arch backtrace.Arch, a backtrace.Address) backtrace.Address {
+	// An unrelocated value is one that came from the file, by whatever route.
+	if word, err := memory.Word(img.memory, arch, a); err == nil && img.extent.Contains(word) {
+		return word
+	}
+	if img.file == nil {
+		return 0
+	}
+	offset := int64(a - img.base)
+	target, found := img.addend(uint64(img.file.LinkBase) + uint64(offset))
+	if !found { // REL and RELR keep the addend in place
+		var word [8]byte
+		if _, err := img.file.Loaded().ReadAt(word[:arch.WordSize()], offset); err != nil {
+			return 0
+		}
+		target = binary.LittleEndian.Uint64(word[:])
+	}
+	if target == 0 {
+		return 0
+	}
+	return img.address(img.file.OffsetOf(target))
+}
+
+// addend searches the relative relocations, which linkers put first in .rela.dyn and in order.
+func (img *runtimeImage) addend(place uint64) (uint64, bool) {
+	const (
+		recordSize     = 24
+		maxRelocations = 1 << 24
+	)
+	section := img.file.Section(".rela.dyn")
+	if section == nil || img.file.WordSize != 8 {
+		return 0, false
+	}
+	table, err := section.Open()
+	if err != nil {
+		return 0, false
+	}
+	record := func(i int) (rela elf.Rela64) {
+		_ = binary.Read(io.NewSectionReader(table, int64(i)*recordSize, recordSize), binary.LittleEndian, &rela) // a zero record matches nothing
+		return rela
+	}
+	relative := record(0).Info
+	found := record(sort.Search(int(min(section.Size/recordSize, maxRelocations)), func(i int) bool {
+		rela := record(i)
+		return rela.Info != relative || rela.Off >= place
+	}))
+	return uint64(found.Addend), found.Info == relative && found.Off == place
+}

@@ -1,0 +1,140 @@
+package clr
+
+import (
+	"bytes"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// Version identifies a build of the runtime.
+type Version struct {
+	// Major is 3 for .NET Core 3.1, and 0 when unknown.
+	Major int
+	// Text is the release, such as "8.0.6" or "3.1". It is empty when only Major could be told, from the records.
+	Text string
+	// File is the library's own number, such as "8.0.624.26715", and Commit its source. Both are empty when
+	// the dump lacks the string that holds them; Text is then taken from the name of the runtime's folder.
+	File, Commit string
+}
+
+const (
+	versionMark = "@(#)Version "
+	// maxVersionText bounds the string that starts with the mark.
+	maxVersionText = 128
+)
+
+func (r *Runtime) findVersion() Version {
+	v := parseVersion(r.versionString())
+	folder := folderVersion(r.host.Module.Path)
+	// A build made outside the official ones may carry a dummy number, and 3.1's does not tell its patch.
+	if v.Major == 0 || v.Major == 3 && folder.Major == 3 {
+		v.Major, v.Text = folder.Major, folder.Text
+	}
+	return v
+}
+
+// versionString searches the initialised data from both ends, since linkers put the string near one of them.
+func (r *Runtime) versionString() string {
+	var spans []backtrace.Range
+	if file := r.image.file; file != nil {
+		if data := file.Section(".data"); data != nil {
+			start := r.image.address(data.Start)
+			spans = append(spans, backtrace.Range{Start: start, End: start.Add(min(data.Size, maxDataScan))})
+		}
+	}
+	if spans == nil {
+		for _, s := range r.image.data {
+			spans = append(spans, backtrace.Range{Start: s.Start, End: s.initialised})
+		}
+	}
+	buffer := make([]byte, pageSize+maxVersionText)
+	for _, span := range spans {
+		if span.Start >= span.End {
+			continue
+		}
+		first := span.Start / pageSize
+		pages := (span.End-1)/pageSize - first + 1
+		for i := range pages {
+			page := first + i/2
+			if i%2 == 1 {
+				page = first + pages - 1 - i/2
+			}
+			data := buffer[:r.image.Read(max(page*pageSize, span.Start), buffer)]
+			if _, rest, found := bytes.Cut(data, []byte(versionMark)); found {
+				if text, _, whole := bytes.Cut(rest[:min(len(rest), maxVersionText)], []byte{0}); whole {
+					return string(text)
+				}
+			}
+		}
+	}
+	return ""
+}
+
+// parseVersion reads "8.0.624.26715 @Commit: 3b8b…", whose third number is the patch and then the year.
+func parseVersion(text string) (v Version) {
+	number, commit, _ := strings.Cut(text, " @Commit: ")
+	if commit, _, _ = strings.Cut(commit, " "); strings.Trim(commit, "0123456789abcdef") == "" {
+		v.Commit = commit
+	}
+	var major, minor, build, revision uint16
+	if _, err := fmt.Sscanf(number, "%d.%d.%d.%d", &major, &minor, &build, &revision); err != nil {
+		return v
+	}
+	v.File = fmt.Sprintf("%d.%d.%d.%d", major, minor, build, revision)
+	const dummy = 42
+	switch {
+	case major == 4 && minor == 700:
+		v.Major, v.Text = 3, "3.1"
+	case major == 4:
+		v.Major, v.Text = 2, "2"
+	case major != dummy && major > 4:
+		v.Major, v.Text = int(major), fmt.Sprintf("%d.%d.%d", major, minor, build/100)
+	}
+	return v
+}
+
+// folderVersion reads the version in the path of a shared framework.
+func folderVersion(library string) Version {
+	folder := path.Dir(library)
+	if path.Base(path.Dir(folder)) != "Microsoft.NETCore.App" {
+		return Version{}
+	}
+	name := path.Base(folder)
+	first, _, _ := strings.Cut(name, ".")
+	major, err := strconv.ParseUint(first, 10, 8)
+	if err != nil {
+		return Version{}
+	}
+	return Version{Major: int(major), Text: name}
+}
+
+// inferMajor returns the version whose layout the records fit, or 0. .NET 5 passes for 6, which it is like.
+func (r *Runtime) inferMajor() int {
+	for _, major := range []int{10, 9, 8, 7, 6, 3} {
+		if r.adopt(major) == nil && r.fitsLayout() {
+			return major
+		}
+	}
+	r.layout, r.table = layout{}, dacTable{}
+	return 0
+}
+
+// fitsLayout reports whether the fields that tell versions apart are exactly where the layout has them.
+func (r *Runtime) fitsLayout() bool {
+	if r.table.codeRoot == 0 {
+		return false
+	}
+	if _, err := r.readRangeList(); (err == nil) == r.layout.rangeMap {
+		return false
+	}
+	list, err := r.readThreads()
+	if err != nil || !list.idFound || list.id != r.layout.threadID {
+		return false
+	}
+	// .NET 10 has smaller locks than 9, and so a shorter ThreadStore.
+	return max(list.head-r.layout.storeHead, r.layout.storeHead-list.head) <= 2*r.word
+}
