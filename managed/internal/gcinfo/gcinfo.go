@@ -67,7 +67,8 @@ type Info struct {
 // tables is what follows the header, in either format.
 type tables interface {
 	safepoints() ([]uint32, error)
-	mayReturnTo(offset uint32) (bool, error)
+	isSafepoint(offset uint32) (bool, error)
+	mayOmitCallAt(offset uint32) (bool, error)
 	ranges() ([]Range, error)
 	slots() ([]Slot, error)
 	// trackedAt returns what is recorded for a safepoint or an interruptible offset, and cost about how
@@ -107,7 +108,7 @@ func damaged(err error) error {
 }
 
 // Safepoints returns the offsets that calls return to, in ascending order. Calls inside an interruptible
-// range are not listed, nor on x86 those across which no register or argument holds a reference.
+// range are not listed, nor are some others: see MayReturnTo.
 func (i *Info) Safepoints() ([]uint32, error) {
 	offsets, err := i.tables.safepoints()
 	return offsets, damaged(err)
@@ -125,14 +126,28 @@ func (i *Info) Slots() ([]Slot, error) {
 	return slots, damaged(err)
 }
 
-// MayReturnTo reports whether a call during which the collector can run may return to the offset.
+// MayReturnTo reports whether a call may return to the offset: it is a safepoint, or interruptible, or the
+// method is of a kind that leaves out the calls with nothing to report, as unoptimised code and x86 do.
 //
-// The helpers that never let it run (write barriers, the stack probe, the P/Invoke and profiler hooks) are
-// called from anywhere, so false says nothing against a frame whose callee is such a helper.
+// False says nothing against a frame whose callee is one of its own finally funclets, or a helper that never
+// lets the collector run: a write barrier, the stack probe, or ARM32's 64-bit shifts.
 func (i *Info) MayReturnTo(offset uint32) (bool, error) {
 	if offset == 0 || offset > i.CodeLength {
 		return false, nil
 	}
-	may, err := i.tables.mayReturnTo(offset)
+	if recorded, err := i.RecordsReturnTo(offset); recorded || err != nil {
+		return recorded, err
+	}
+	may, err := i.tables.mayOmitCallAt(offset)
 	return may, damaged(err)
+}
+
+// RecordsReturnTo reports whether a return offset is a safepoint or interruptible. Unlike MayReturnTo, that
+// is evidence for a frame that was guessed.
+func (i *Info) RecordsReturnTo(offset uint32) (bool, error) {
+	if found, err := i.tables.isSafepoint(offset); found || err != nil {
+		return found, damaged(err)
+	}
+	ranges, err := i.Ranges()
+	return covers(ranges, offset-1) || covers(ranges, offset), err
 }

@@ -73,7 +73,10 @@ type Frame struct {
 }
 
 // Live returns the slots that the runtime reports to the collector for a frame, in the order of the slot
-// table. A slot may hold null. The error is ErrNoLiveness where the method records nothing.
+// table. A slot may hold null.
+//
+// The error is ErrNoLiveness where the method records nothing. The untracked slots may come with it, as the
+// runtime's debugging interface lists them; they hold references only if the offset is in no prolog or epilog.
 func (i *Info) Live(frame Frame) ([]Slot, error) {
 	if frame.FuncletParent && i.ReportsOnlyLeaf {
 		return nil, nil
@@ -81,7 +84,7 @@ func (i *Info) Live(frame Frame) ([]Slot, error) {
 	live, err := i.tables.live(frame)
 	if frame.Aborted && errors.Is(err, ErrNoLiveness) {
 		return nil, nil
-	} else if err != nil {
+	} else if err != nil && !errors.Is(err, ErrNoLiveness) {
 		return nil, damaged(err)
 	}
 	return slices.DeleteFunc(live, func(s Slot) bool {
@@ -89,7 +92,7 @@ func (i *Info) Live(frame Frame) ([]Slot, error) {
 			return frame.Filter || frame.FuncletParent
 		}
 		return s.Base == PushBase || (!frame.Interrupted || frame.Aborted) && i.isScratch(s)
-	}), nil
+	}), err
 }
 
 // isScratch reports whether a callee is free to overwrite the slot.

@@ -1,6 +1,7 @@
 package gcinfo
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -199,13 +200,27 @@ func (s *stream) findSafepoint(b *bitReader, offset uint32) (int, bool) {
 	return sort.Find(int(s.numSafepoints), func(n int) int { return int(offset) - int(s.safepoint(b, n)) })
 }
 
-func (s *stream) mayReturnTo(offset uint32) (bool, error) {
+func (s *stream) isSafepoint(offset uint32) (bool, error) {
 	b := s.reader(0)
-	if _, found := s.findSafepoint(b, offset); found || b.Err() != nil {
-		return b.Err() == nil, b.Err()
+	_, found := s.findSafepoint(b, offset)
+	return found && b.Err() == nil, b.Err()
+}
+
+// mayOmitCallAt reports whether the method looks unoptimised. No flag says so, but such a method tracks no
+// stack slot, and has a safepoint only where a register is live.
+func (s *stream) mayOmitCallAt(uint32) (bool, error) {
+	const sample = 8
+	table, err := s.slotTable()
+	if n := len(table.tracked); err != nil || s.numRanges > 0 || n > 0 && table.tracked[n-1].Base != InRegister {
+		return false, err
 	}
-	ranges, err := s.ranges()
-	return covers(ranges, offset-1) || covers(ranges, offset), err
+	b := s.reader(0)
+	for n := range int(min(s.numSafepoints, sample)) {
+		if live, err := s.trackedAt(s.safepoint(b, n)); len(live) == 0 || err != nil {
+			return false, cmp.Or(b.Err(), err)
+		}
+	}
+	return true, nil
 }
 
 func (s *stream) ranges() ([]Range, error) {

@@ -125,6 +125,27 @@ func TestSafepoints(t *testing.T) {
 	}
 }
 
+func TestUnoptimisedCodeOmitsCalls(t *testing.T) {
+	method := func(safepoints uint32) *Info {
+		w := new(bitWriter).bits(1, 0, 1).unsigned(8, 0x40).unsigned(2, safepoints).bits(6*uint(safepoints), 0x10)
+		w.bits(1, 0, 1).unsigned(2, 0).unsigned(1, 1).bits(2, 2).signed(6, -1).bits(2, 0) // rbp-8, untracked
+		return decode(t, backtrace.X64, 4, w.data)
+	}
+	for safepoints, omits := range []bool{true, false} {
+		info := method(uint32(safepoints))
+		may, err := info.MayReturnTo(0x20)
+		require.NoError(t, err)
+		assert.Equal(t, omits, may)
+		recorded, err := info.RecordsReturnTo(0x20)
+		require.NoError(t, err)
+		assert.False(t, recorded)
+	}
+	assertLive(t, method(0), Frame{Offset: 0x20}, "rbp-0x8")
+	live, err := method(0).Live(Frame{Offset: 0x20, Interrupted: true})
+	require.ErrorIs(t, err, ErrNoLiveness)
+	assert.Equal(t, []string{"rbp-0x8"}, spell(backtrace.X64, live))
+}
+
 // arm64Ranges has a fat header and two ranges that fill two chunks, of which the second is not stored.
 func arm64Ranges() []byte {
 	w := new(bitWriter).bits(1, 1).bits(10, flagGSCookie|0x20|flagFrameRegister)

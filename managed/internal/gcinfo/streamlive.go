@@ -142,10 +142,20 @@ func (s *stream) live(frame Frame) ([]Slot, error) {
 		}
 		live, err = s.trackedInRange(offset)
 	}
-	if err != nil {
+	// The runtime falls back on the untracked slots in a method that has no ranges.
+	unrecorded := errors.Is(err, ErrNoLiveness) && s.numRanges == 0 && !frame.Aborted
+	if err != nil && !unrecorded {
 		return nil, err
 	}
-	table, err := s.slotTable()
+	table, tableErr := s.slotTable()
+	if tableErr != nil {
+		return nil, tableErr
+	}
+	if unrecorded && !frame.Interrupted {
+		if omitted, _ := s.mayOmitCallAt(frame.Offset); omitted {
+			err = nil
+		}
+	}
 	return append(live, table.all[len(table.tracked):]...), err
 }
 

@@ -95,8 +95,12 @@ func (m *x86Method) inBody(offset uint32) bool {
 	return offset >= m.PrologSize && offset <= m.header.CodeLength && !m.inEpilog(offset)
 }
 
-// mayReturnTo can rule out little, because a call that has nothing to report is left out of the table.
-func (m *x86Method) mayReturnTo(offset uint32) (bool, error) { return m.inBody(offset), nil }
+func (m *x86Method) mayOmitCallAt(offset uint32) (bool, error) { return m.inBody(offset), nil }
+
+func (m *x86Method) isSafepoint(offset uint32) (bool, error) {
+	offsets, err := m.safepoints()
+	return slices.Contains(offsets, offset), err
+}
 
 func (m *x86Method) safepoints() ([]uint32, error) {
 	body, err := m.body()

@@ -160,7 +160,9 @@ func (u *x86Unwinder) leave(arguments uint32) (backtrace.Registers, error) {
 
 func (u *x86Unwinder) undoEBPFrame() {
 	if u.offset < afterSetEBP {
-		u.skip(min(u.offset, afterPushEBP) * x86Word)
+		if u.offset >= afterPushEBP {
+			_ = u.pop(ebp) // the caller can be found without it
+		}
 		return
 	}
 	frame := u.get(ebp)
