@@ -65,7 +65,7 @@ func (r *Runtime) readMethodTable(address backtrace.Address) (*methodTable, erro
 		return nil, in.err
 	}
 	damaged := DamageError{"MethodTable", address}
-	if !r.isPointer(t.module) || !r.isPointer(class&^canonicalTag) || t.parent != 0 && !r.isPointer(t.parent) || t.baseSize%4 != 0 {
+	if !r.isPointer(t.module) || !r.isPointer(class&^canonicalTag) || t.parent != 0 && !r.isPointer(t.parent) {
 		return nil, damaged
 	}
 	if class&canonicalTag != 0 {

@@ -128,7 +128,8 @@ func (r *Runtime) fitsLayout() bool {
 	if r.table.codeRoot == 0 {
 		return false
 	}
-	if _, err := r.readRangeList(); (err == nil) == r.layout.rangeMap {
+	// The root of a list points at a section, whose third word is a JIT manager.
+	if manager := r.peek(r.peek(r.table.codeRoot, 0), 2*r.word); r.image.extent.Contains(r.peek(manager, 0)) == r.layout.rangeMap {
 		return false
 	}
 	list, err := r.readThreads()
