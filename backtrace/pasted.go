@@ -13,6 +13,8 @@ type PastedStack struct {
 	// Break is the debugger's complaint after the last row.
 	Break     Break
 	Exception *Exception
+	// Notes are the rows after the last frame that are not frames; see Frame.Notes.
+	Notes []string
 }
 
 // Break is a debugger's reason for giving up on a stack.

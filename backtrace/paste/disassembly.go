@@ -1,0 +1,90 @@
+package paste
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// This file reads the disassembly of gdb and lldb.
+
+func init() { register(dialect{rank: lenient, start: startDisassembly}) }
+
+var (
+	mnemonic = pattern(`^[a-z][a-z0-9.]*(?:\s|$)|^\(bad\)|^\.(?:inst|word|long|byte|short)\b`)
+	// gdb shows Thumb code as halfwords, and the code of other RISC machines as words.
+	rawUnits    = pattern(`^(?:0x)?([0-9a-f]{4}(?: [0-9a-f]{4})?|[0-9a-f]{8})(?:\t|  )\s*(.*)$`)
+	commentMark = pattern(`\s(?:[;@]|//|# )`)
+)
+
+var instructionArches = [...]struct {
+	arch  backtrace.Arch
+	match func(string) []string
+}{
+	{backtrace.X64, pattern(`\br(?:[abcd]x|[sd]i|[sbi]p)\b`)},
+	{backtrace.ARM64, pattern(`^\S+ [xw]\d+, `)},
+	{backtrace.ARM, pattern(`^\S+ (?:\{r\d|r[0-7], |lr, #)`)},
+	{backtrace.RISCV64, pattern(`^\S+ (?:ra|[ast]\d+), ?(?:-?\d+\(|[ast]\d)`)},
+	{backtrace.X86, pattern(`[(\[]%?e(?:[abcd]x|[sd]i|[sb]p)\b`)},
+}
+
+func startDisassembly(p *parser) func(line) bool {
+	var owner *process
+	var last backtrace.Address
+	return func(l line) bool {
+		row, current := l.body, hasAnyPrefix(l.body, "=>", "->")
+		if current {
+			row = strings.TrimLeft(row[2:], " \t")
+		}
+		at, text, ok := cutAddressLabel(row)
+		if !ok {
+			return false
+		}
+		code, text := cutMachineCode(text)
+		if mnemonic(text) == nil {
+			return false
+		}
+		if m := commentMark(text); m != nil {
+			text = text[:strings.Index(text, m[0])]
+		}
+		text = strings.Join(strings.Fields(text), " ")
+
+		const longestInstruction = 15
+		if owner != p.latest() || at <= last || at-last > longestInstruction {
+			owner = p.latest()
+			owner.Listings = append(owner.Listings, backtrace.Listing{})
+		}
+		last, p.open = at, nil
+		p.spend(instructions, 1)
+		p.spend(keptText, len(text))
+		listing := &owner.Listings[len(owner.Listings)-1]
+		listing.Instructions = append(listing.Instructions, backtrace.ListedInstruction{Address: at, Text: text, Current: current, InputLine: l.Number})
+		if len(code) > 0 {
+			p.addMemory(owner, memoryRun{start: at, bytes: code})
+		}
+		for _, shape := range instructionArches {
+			if len(listing.Instructions) <= attention && shape.match(text) != nil {
+				owner.arch[shape.arch] += strong
+				break
+			}
+		}
+		return true
+	}
+}
+
+// cutMachineCode returns the bytes that "disassemble /r" puts before an instruction.
+func cutMachineCode(text string) (code []byte, rest string) {
+	if code, rest = cutBytes(text); len(code) > 0 {
+		return code, rest
+	}
+	m := rawUnits(text)
+	if m == nil || mnemonic(m[2]) == nil || m[1] == "fadd" {
+		return nil, text
+	}
+	for unit := range strings.FieldsSeq(m[1]) {
+		value, _ := hexValue(unit)
+		code = append(code, binary.LittleEndian.AppendUint32(nil, uint32(value))[:len(unit)/2]...)
+	}
+	return code, m[2]
+}

@@ -1,0 +1,90 @@
+package clean
+
+import "strings"
+
+var (
+	tag       = pattern(`</?(?:pre|code|details|summary|blockquote|strong|span|div)(?: [a-z-]+(?:="[^"]*")?)*>|^\s*<[pb]>|</[pb]>`)
+	lineBreak = pattern(`<br ?/?>`)
+	tagStarts = []string{"</", "<pre", "<code", "<details", "<summary", "<blockquote", "<strong", "<span", "<div", "<p>", "<b>", "<br"}
+
+	bold         = pattern(`(^|\s)\*\*([^\s*](?:.*?\S)?)\*\*(\s|$)`)
+	remark       = pattern(`\s+(?:<-{2,}|<={2,}|<- |<<<|←).*$|<---$`)
+	tmuxPosition = pattern(`\[\d+/\d+\]$`)
+	project      = pattern(` \[[^\[\]]+\.\w*proj(?:::[^\[\]]*)?\]$`)
+	padding      = pattern(`(\w) {12,}(\w+)`)
+	escapes      = strings.NewReplacer("\\`", "`", `\<`, "<", `\>`, ">", `\_\_`, "__", `\[`, "[", `\]`, "]", `\*`, "*")
+)
+
+// stripTags removes the HTML that people put around pasted text. <br> becomes a newline.
+func stripTags(text string) string {
+	for rest := text; !startsWithAny(rest, tagStarts); {
+		at := strings.IndexByte(rest[min(1, len(rest)):], '<')
+		if at < 0 {
+			return text
+		}
+		rest = rest[1+at:]
+	}
+	return lineBreak().ReplaceAllString(tag().ReplaceAllString(text, ""), "\n")
+}
+
+// markdownPrefix returns the length of a quote mark, a fence, or an opening backtick or bold mark.
+func markdownPrefix(text string) int {
+	switch first := text[0]; {
+	case first == '>':
+		return withSpace(text, 1)
+	case first == '`' || strings.HasPrefix(text, "~~~"):
+		n := span(text, func(b byte) bool { return b == first })
+		language := strings.TrimSpace(text[n:])
+		if n >= 3 && span(language, func(b byte) bool { return isName(b) || b == '#' || b == '+' }) == len(language) {
+			return len(text)
+		}
+		return n
+	case strings.HasPrefix(text, "**") && byteAt(text, 2) != '*' && (byteAt(text, 2) != ' ' || StartsRow(text[2:])):
+		return 2
+	case strings.HasPrefix(text, `\#`):
+		return 1
+	}
+	return 0
+}
+
+// trimMarkup removes what was added to the end and the middle of a whole line.
+func trimMarkup(text string, p *piece) string {
+	text = strings.TrimRight(text, " \t")
+	if p.row && (p.classes&nonASCII != 0 || strings.Contains(text, "<-") || strings.Contains(text, "<=") || strings.Contains(text, "<<<")) {
+		text = remark().ReplaceAllString(text, "")
+	}
+	if strings.HasSuffix(text, "]") && strings.Contains(text, "/") {
+		text = tmuxPosition().ReplaceAllString(project().ReplaceAllString(text, ""), "")
+	}
+	text = strings.TrimRight(text, "` \t")
+	if strings.Contains(p.prefix, "**") {
+		if at := strings.LastIndex(text, "**"); at >= 0 {
+			text = text[:at] + text[at+2:]
+		}
+	}
+	if strings.Contains(text, "**") {
+		text = bold().ReplaceAllString(text, "$1$2$3")
+	}
+	if p.classes&backslash != 0 {
+		text = escapes.Replace(text)
+	}
+	if !isFrameRow(unindent(text)) {
+		return text
+	}
+	if !unbalanced(text) {
+		text = strings.TrimSuffix(text, ",")
+	}
+	if strings.Contains(unindent(text), "            ") {
+		text = padding().ReplaceAllStringFunc(text, closeGap)
+	}
+	return text
+}
+
+// closeGap removes the spaces with which a terminal padded the inside of a word.
+func closeGap(padded string) string {
+	before, after := padded[:1], unindent(padded[1:])
+	if after == "at" || after == "in" || after == "from" || strings.HasPrefix(after, "0x") {
+		return before + " " + after
+	}
+	return before + after
+}

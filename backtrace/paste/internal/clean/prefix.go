@@ -1,0 +1,225 @@
+package clean
+
+import "strings"
+
+// maxPrefixes is how many prefixes one line may have stacked. The rest are left on it.
+const maxPrefixes = 16
+
+// cutPrefixes parts a line into what loggers and Markdown put before it, and the line as it was printed.
+// It runs on every line of a log, so no regular expression sees a line that a cheaper test can turn down.
+func (r *Reader) cutPrefixes(line string) (prefix, text string) {
+	text = line
+	for range maxPrefixes {
+		body := unindent(text)
+		if body == "" {
+			break
+		}
+		n := familiarPrefix(body)
+		if n == 0 && r.learned != "" && hasShape(body, r.learned) {
+			n = withSpace(body, len(r.learned))
+		}
+		if n == 0 {
+			break
+		}
+		text = body[n:]
+	}
+	return line[:len(line)-len(text)], text
+}
+
+// cutUnfamiliarPrefix takes whatever stands before an unmistakable frame for a prefix, and learns it for the
+// rows that are not so plain. Where it is a line in its own right, it becomes one.
+func (r *Reader) cutUnfamiliarPrefix(p *piece) {
+	at := embeddedRow(p.text, false)
+	if at <= 0 {
+		return
+	}
+	head := strings.TrimSpace(p.text[:at])
+	if r.marks.In(head) {
+		r.window = append(r.window, piece{text: head, number: p.number, classes: p.classes, marked: true})
+	} else if len(head) > 2 && strings.ContainsAny(head[len(head)-1:], ":|]>)0123456789") {
+		r.learned = strings.Clone(head)
+	}
+	p.prefix, p.text, p.row = p.prefix+p.text[:at], p.text[at:], true
+}
+
+func familiarPrefix(text string) int {
+	switch first := text[0]; {
+	case isDigit(first):
+		if n := timestamp(text); n > 0 {
+			return n + afterTimestamp(text[n:])
+		}
+		if n := elapsed(text); n > 0 {
+			return n
+		}
+	case first == '[':
+		return bracketed(text)
+	case first == '#':
+		return buildStep(text)
+	case first == '<' && hasShape(text, "<0>"): // the kernel's log level
+		return len("<0>")
+	case first == '/':
+		return msbuild(text)
+	case !isLetter(first) && first < 0x80:
+		return markdownPrefix(text)
+	}
+	word := span(text, func(b byte) bool { return isName(b) || b >= 0x80 })
+	rest := text[word:]
+	switch next := unindent(rest); {
+	case len(next) < len(rest) && byteAt(next, 0) == '|': // docker compose
+		return withSpace(text, len(text)-len(next)+1)
+	case text[:word] == "kernel" && byteAt(rest, 0) == ':':
+		return withSpace(text, word+1)
+	case word == 1 && byteAt(rest, 0) == '/':
+		return len(briefLogcat().FindString(text))
+	case word == 1 && byteAt(rest, 0) == ':', text[:word] == "EXEC":
+		return msbuild(text)
+	case word >= 3 && word <= len("févr.") && len(next) < len(rest):
+		return syslog(text, next)
+	}
+	return 0
+}
+
+// withSpace adds to n the one space that ends a prefix. Any more are the line's own indentation.
+func withSpace(text string, n int) int {
+	if isSpace(byteAt(text, n)) {
+		return n + 1
+	}
+	return n
+}
+
+// timestamp returns the length of a time of day with an optional date, fraction and zone.
+func timestamp(text string) int {
+	n := 0
+	for _, date := range [...]string{"0000-00-00T", "0000-00-00 ", "0000/00/00 ", "00/00/0000 ", "00-00 "} {
+		if hasShape(text, date) {
+			n = len(date)
+			break
+		}
+	}
+	if !hasShape(text[n:], "00:00:00") {
+		return 0
+	}
+	n += span(text[n:], func(b byte) bool {
+		return isDigit(b) || b == ':' || b == '.' || b == ',' || b == '+' || b == '-' || b == 'Z'
+	})
+	if hasShape(text[n:], " +00:00 ") {
+		n += len(" +00:00")
+	}
+	return withSpace(text, n)
+}
+
+var (
+	briefLogcat = pattern(`^[VDIWEFA]/[\w.-]+ *(?:\( *\d+\))?: ?`)
+	logcat      = pattern(`^ *\d+(?: +\d+ [VDIWEFA] [\w./-]+ *: ?|-\d+/\S+ [VDIWEFA]/[\w.-]+: ?|-\d+ +\S+ +\S+ +[VDIWEFA](?:  |$))`)
+	msbuildHead = pattern(`^(?:\S.*?\(\d+,\d+\)|EXEC ): (?:error|warning) ?\w* ?: ?`)
+)
+
+// afterTimestamp returns the length of the fields that logcat, the journal or a container runtime add to a time.
+func afterTimestamp(text string) int {
+	body := unindent(text)
+	if n := span(body, isDigit); n > 0 {
+		rest := unindent(body[n:])
+		if isDigit(byteAt(rest, 0)) || byteAt(body, n) == '-' {
+			return len(logcat().FindString(text))
+		}
+	}
+	if strings.HasPrefix(text, "stderr F") || strings.HasPrefix(text, "stdout F") {
+		return withSpace(text, len("stderr F"))
+	}
+	if n := programTag(text, true); n > 0 {
+		return n
+	}
+	return hostAndTag(text, true)
+}
+
+// syslog returns the length of "Mar  2 09:15:01 box kiln[931]: ", given what follows the month.
+func syslog(text, day string) int {
+	n := span(day, isDigit)
+	if n == 0 || n > 2 || byteAt(day, n) != ' ' {
+		return 0
+	}
+	clock := timestamp(day[n+1:])
+	if clock == 0 {
+		return 0
+	}
+	n += len(text) - len(day) + 1 + clock
+	return n + hostAndTag(text[n:], false)
+}
+
+func hostAndTag(text string, needsPID bool) int {
+	host := span(text, isName)
+	if host == 0 || byteAt(text, host) != ' ' {
+		return 0
+	}
+	if n := programTag(text[host+1:], needsPID); n > 0 {
+		return host + 1 + n
+	}
+	return 0
+}
+
+// programTag returns the length of "kiln[931]: ". The kernel starts its own fault lines in the same way.
+func programTag(text string, needsPID bool) int {
+	n := span(text, func(b byte) bool { return isName(b) || b == '/' || b == '@' || b == '(' || b == ')' })
+	if n > 0 && byteAt(text, n) == '[' {
+		n += 1 + span(text[n+1:], isName)
+		if byteAt(text, n) != ']' {
+			return 0
+		}
+		n++
+	} else if n == 0 || needsPID && text[:n] != "kernel" {
+		return 0
+	}
+	if rest := text[n:]; byteAt(rest, 0) != ':' || strings.HasPrefix(rest, ": segfault at") || strings.HasPrefix(rest, ": unhandled ") {
+		return 0
+	}
+	return withSpace(text, n+1)
+}
+
+// elapsed returns the length of docker build's "14.62 ".
+func elapsed(text string) int {
+	whole := span(text, isDigit)
+	if whole == 0 || byteAt(text, whole) != '.' {
+		return 0
+	}
+	n := whole + 1 + span(text[whole+1:], isDigit)
+	if n == whole+1 || n < len(text) && text[n] != ' ' {
+		return 0
+	}
+	return withSpace(text, n)
+}
+
+// buildStep returns the length of docker build's "#8 14.62 ", or of a pipeline's "##[error]".
+func buildStep(text string) int {
+	if strings.HasPrefix(text, "##[") {
+		return strings.IndexByte(text, ']') + 1
+	}
+	n := withSpace(text, 1+span(text[1:], isDigit))
+	if seconds := elapsed(text[n:]); seconds > 0 && n > 2 {
+		return n + seconds
+	}
+	return 0
+}
+
+// bracketed returns the length of a time in brackets, or of the kernel's or kubectl's name for the writer.
+func bracketed(text string) int {
+	const longest = 128
+	end := strings.IndexByte(text[:min(len(text), longest)], ']')
+	if end < 0 {
+		return 0
+	}
+	inside := unindent(text[1:end])
+	colon := strings.IndexByte(inside, ':')
+	isTime := colon >= 2 && hasShape(inside[colon-2:], "00:00:00")
+	isTask := len(inside) > 1 && (inside[0] == 'T' || inside[0] == 'C') && span(inside[1:], isDigit) == len(inside)-1
+	if isTime || isTask || inside != "" && elapsed(inside) == len(inside) || strings.HasPrefix(inside, "pod/") {
+		return withSpace(text, end+1)
+	}
+	return 0
+}
+
+func msbuild(text string) int {
+	if !strings.Contains(text, ": error") && !strings.Contains(text, ": warning") {
+		return 0
+	}
+	return len(msbuildHead().FindString(text))
+}

@@ -1,0 +1,214 @@
+package clean
+
+import "strings"
+
+// The shapes here are not a grammar of any tool. They tell the start of a line from the middle of one.
+
+var openers = [256][]string{
+	'(': {"(gdb)", "(lldb)", "(inlined by) "},
+	'[': {"[0x", "[Switching to ", "[Current thread ", "[New ", "[Thread ", "[Inferior ", "[createdump]"},
+	'-': {"--- ", "---> ", "---- ", "--------", "-- END", "-> "},
+	'=': {"=> ", "========"},
+	'B': {"Backtrace stopped"},
+	'C': {"Child SP", "Child-SP", "Code: ", "Current frame:", "Continuing."},
+	'D': {"Dump of assembler"},
+	'E': {"End of assembler"},
+	'F': {"Fatal error.", "Found module "},
+	'M': {"Module "},
+	'N': {"No locals.", "No symbol table"},
+	'O': {"OS Thread Id"},
+	'P': {"Program received", "Program terminated", "Process terminated", "PC is at", "LR is at"},
+	'R': {"Repeat ", "Repeated "},
+	'S': {"Stack trace of", "Stack level", "Stack frame at", "Stack overflow."},
+	'T': {"Thread Id:", "TID "},
+	'U': {"Unhandled exception", "Unhandled Exception", "Unhandled fault"},
+}
+
+var addressRow = pattern(`^(?:0x[0-9a-fA-F]+(?::\s| in | - | <[^ ]*\+\d+>:| <.*>:\s|\s+0x[0-9a-f]+\s)|` +
+	"[0-9a-fA-F`]{8,17}(?: +[0-9a-fA-F`]{8,17}(?: |$)| +\\[|-[0-9a-f]{8,} ))")
+
+// StartsRow reports whether text starts like a row of a debugger's or a runtime's output.
+func StartsRow(text string) bool {
+	text = unindent(text)
+	if text == "" {
+		return false
+	}
+	if isFrameRow(text) || startsWithAny(text, openers[text[0]]) {
+		return true
+	}
+	word := span(text, isWord)
+	rest := text[word:]
+	switch {
+	case text[0] == '[': // [12], [ 12]
+		number := unindent(text[1:])
+		n := span(number, isDigit)
+		return n > 0 && n <= 3 && strings.HasPrefix(number[n:], "] ")
+	case text[0] == '"': // a key of a JSON object
+		n := 1 + span(text[1:], isWord)
+		return byteAt(text, n) == '"' && byteAt(unindent(text[n+1:]), 0) == ':'
+	case text[0] == '/':
+		return strings.Contains(text, "[0x")
+	case text[0] == '.':
+		return strings.TrimRight(text, ". ") == "" && len(text) >= 3
+	case word == 0:
+		return false
+	case strings.HasPrefix(text, "0x") || word >= 8 && span(text, isHex) == word && (word%8 == 0 || byteAt(rest, 0) == '-'):
+		return addressRow().MatchString(text)
+	case text[:word] == "Thread":
+		number := unindent(rest)
+		n := span(number, isDigit)
+		return n > 0 && (n == len(number) || strings.HasPrefix(number[n:], " (") || strings.HasPrefix(number[n:], ` "`))
+	}
+	return word <= len("fs_base") && isRegisterValue(rest)
+}
+
+// isRegisterValue reports whether text is what follows a register's name in a dump.
+func isRegisterValue(text string) bool {
+	gap := span(text, func(b byte) bool { return isSpace(b) || b == '=' || b == ':' })
+	if gap == 0 || !isSpace(text[gap-1]) {
+		return false
+	}
+	value := strings.TrimPrefix(text[gap:], "[<")
+	if digits, ok := strings.CutPrefix(value, "0x"); ok {
+		n := span(digits, isHex)
+		return n > 0 && (gap > 1 || n == len(digits) || isSpace(digits[n]) && isDigit(byteAt(unindent(digits[n:]), 0)))
+	}
+	n := span(value, isHex)
+	return (n == 8 || n == 16) && (n == len(value) || value[n] == ' ' || value[n] == '>')
+}
+
+// isFrameRow reports whether text, which has no indentation, starts like a numbered or a managed frame.
+func isFrameRow(text string) bool {
+	if byteAt(text, 0) == '#' {
+		n := 1 + span(text[1:], isDigit)
+		return n > 1 && isSpace(byteAt(text, n))
+	}
+	if byteAt(text, 1) == ' ' && (text[0] == '*' || text[0] == '-') {
+		text = unindent(text[1:])
+	}
+	if strings.HasPrefix(text, "frame #") || strings.HasPrefix(text, "thread #") {
+		return true
+	}
+	name, ok := CutAt(text)
+	return ok && (isCall(name) || text[:3] == "at " && isCutName(name))
+}
+
+// CutAt returns what follows the word that starts a managed frame, in the languages that .NET speaks.
+func CutAt(text string) (string, bool) {
+	const longest = len("kohteessa ")
+	space := strings.IndexByte(text[:min(len(text), longest)], ' ')
+	if space < 0 || len(text) < 3 {
+		return "", false
+	}
+	switch text[:space] {
+	case "at", "bei", "en", "à", "em", "in", "a", "w", "v", "в", "在", "於", "于", "場所", "위치:", "konum:", "bij", "ved", "vid", "kohteessa":
+		return unindent(text[space:]), true
+	}
+	return "", false
+}
+
+// isCall reports whether text starts with a dotted name and an opening parenthesis.
+func isCall(text string) bool {
+	n := span(text, func(b byte) bool { return b != ' ' && b != '(' })
+	name := text[:n]
+	if strings.HasPrefix(text, "(wrapper ") || strings.Contains(name, "!<BaseAddress>") {
+		return true
+	}
+	if !strings.Contains(name, ".") || name[0] == '/' || name[0] == '.' || isDigit(name[n-1]) && strings.Contains(name, ":") {
+		return false
+	}
+	return byteAt(text, n) == '(' || strings.HasPrefix(text[n:], " (") || strings.Contains(name, "[[")
+}
+
+// isCutName reports whether text is a managed name that ends before its parameters, and not a source file.
+func isCutName(text string) bool {
+	first := byteAt(text, 0)
+	return first == '<' || 'A' <= first && first <= 'Z' && strings.Contains(text, ".") && !strings.ContainsAny(text, ` :/\`)
+}
+
+var (
+	numberedFrame = pattern(`^#\d+(?::? +0x[0-9a-f]{6,}\b| pc [0-9a-f]{8}| +<signal handler)`)
+	inlineFrame   = pattern(`^#\d+  ?[\w:~<>]+ \((?:\)|\w+=)`)
+	lineStarts    = []string{"Backtrace stopped:", "--- End of ", "(gdb) ", "(lldb) "}
+)
+
+// embeddedRow returns where a second line starts within text, or -1. Less evidence is enough inside a row.
+func embeddedRow(text string, isRow bool) int {
+	// Only the start of a long line is searched, so that splitting it into many takes linear time.
+	const longestRow = 16 << 10
+	text = text[:min(len(text), longestRow)]
+	from := span(text, func(b byte) bool { return isSpace(b) || b == '*' || b == '-' }) + 1
+	if !isRow {
+		from = 1
+	}
+	if from >= len(text) {
+		return -1
+	}
+	at := embeddedNumbered(text, from, isRow)
+	if at >= 0 {
+		text = text[:at]
+	}
+	// An argument of a native frame may be a string that holds a managed trace.
+	if !isRow || !strings.Contains(text, `=0x`) {
+		if managed := embeddedManaged(text, from, isRow); managed >= 0 {
+			at, text = managed, text[:managed]
+		}
+	}
+	for _, start := range lineStarts {
+		if !isRow || from >= len(text) {
+			break
+		}
+		if n := strings.Index(text[from:], start); n >= 0 {
+			at, text = from+n, text[:from+n]
+		}
+	}
+	return at
+}
+
+func embeddedNumbered(text string, from int, isRow bool) int {
+	const longestStart = 256
+	for at := from; ; at++ {
+		n := strings.IndexByte(text[at:], '#')
+		if n < 0 {
+			return -1
+		}
+		at += n
+		rest := text[at:min(len(text), at+longestStart)]
+		digits := 1 + span(rest[1:], isDigit)
+		after := unindent(strings.TrimPrefix(rest[digits:], ":"))
+		if digits == 1 || !startsWithAny(after, []string{"0x", "pc ", "<signal"}) && !strings.Contains(after, " (") {
+			continue
+		}
+		if !numberedFrame().MatchString(rest) && (byteAt(rest, digits+1) != ' ' && !isRow || !inlineFrame().MatchString(rest)) {
+			continue
+		}
+		head, isLLDB := strings.CutSuffix(text[:at], "frame ")
+		if !isLLDB && rest[digits] != ':' {
+			return at
+		}
+		if head = strings.TrimSuffix(head, "* "); isLLDB && len(head) >= from {
+			return len(head)
+		}
+	}
+}
+
+func embeddedManaged(text string, from int, isRow bool) int {
+	for at := from; at < len(text); at++ {
+		n := strings.Index(text[at:], "at ")
+		if n < 0 {
+			break
+		}
+		at += n
+		head := strings.TrimRight(text[:at], " \t")
+		last, gap := byteAt(head, len(head)-1), at-len(head)
+		if len(head) < from || gap == 0 && last != ')' && !isDigit(last) || !isCall(text[at+len("at "):]) {
+			continue
+		}
+		// xUnit writes "File.cs(12,0): at Name()", and prose says "it fails at Name()".
+		afterPrefix := (last == ':' || last == '|' || last == ']') && !strings.HasSuffix(head, "):")
+		if gap > 1 || afterPrefix || isRow || strings.Contains(head, "Exception: ") {
+			return len(head) + min(gap, 1)
+		}
+	}
+	return -1
+}

@@ -1,0 +1,156 @@
+package clean
+
+import (
+	"slices"
+	"strings"
+)
+
+const (
+	narrowest, widest = 40, 400
+	// maxFragments is how many lines are joined into one. Any more start a new line.
+	maxFragments = 1000
+)
+
+var usualWidths = []int{72, 80, 100, 120, 132, 160, 200}
+
+// unwrap takes the next piece, and with it those that a terminal wrapped off its end.
+func (r *Reader) unwrap() *piece {
+	p := &r.window[r.next]
+	r.next++
+	if !r.nearOutput() {
+		return p
+	}
+	whole, text := *p, []byte(nil)
+	for range maxFragments {
+		if r.fill(); r.next == len(r.window) || r.next == 0 {
+			break
+		}
+		fragment, ok := r.continuation(&whole, text != nil)
+		if !ok {
+			break
+		}
+		if text == nil {
+			text = []byte(whole.text)
+		}
+		// tmux draws its position over the end of the top line.
+		if covered := tmuxPosition().FindString(r.window[r.next-1].text); covered != "" && len(covered) <= len(text) {
+			text = append(text[:len(text)-len(covered)], "…"...)
+		}
+		text = append(text, fragment...)
+		whole.classes |= r.window[r.next].classes
+		whole.renumbered = whole.renumbered || r.window[r.next].renumbered
+		r.next++
+	}
+	if text != nil {
+		// The wrap may have fallen inside the other damage.
+		restored, renumbered := undoTransfer(strings.ReplaceAll(unescapeMarkup(string(text), whole.classes), "\n", " "))
+		if whole.renumbered = whole.renumbered || renumbered; whole.renumbered {
+			restored = restoreImmediate(restored)
+		}
+		_, whole.text = r.cutPrefixes(restored)
+		whole.row = whole.row || StartsRow(whole.text)
+		whole.marked = whole.marked || r.marks.In(whole.text)
+	}
+	return &whole
+}
+
+// nearOutput reports whether the piece just taken, or one of the two after it, is of any interest.
+func (r *Reader) nearOutput() bool {
+	for i := r.next - 1; i < min(len(r.window), r.next+2); i++ {
+		if r.window[i].row || r.window[i].marked {
+			return true
+		}
+	}
+	return false
+}
+
+// continuation returns the text of the next piece, if that was wrapped off the one before it.
+func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
+	last, next := &r.window[r.next-1], &r.window[r.next]
+	if next.row || isBlank(last) || isBlank(next) || last.widths[0] < narrowest-1 || last.widths[2] > widest {
+		return "", false
+	}
+	paragraph, at := r.paragraph()
+	margin := marginOf(paragraph)
+	fragment := next.text[margin:]
+	if whole.prefix == "" && next.prefix != "" {
+		if len(next.prefix) > len("> ") {
+			return "", false
+		}
+		fragment = next.prefix + next.text // it only looked like a quote
+	}
+	// Debuggers indent what they wrap themselves.
+	if span(fragment, isSpace) > 1 || fragment[0] == '\t' || isRule(last.text) {
+		return "", false
+	}
+	for measure, columns := range last.widths {
+		longer, alike := compare(paragraph, at, measure, columns, whole.row, margin)
+		if longer == 0 && columns >= narrowest {
+			if joining || alike > 0 || slices.Contains(usualWidths, columns) && (whole.row || looksCut(fragment)) ||
+				(whole.row || whole.marked && next.prefix == "") && (unbalanced(last.text) || looksCut(fragment) && whole.row) {
+				return fragment, true
+			}
+		}
+		// A line that was wrapped after a space may have lost it since.
+		if longer, alike = compare(paragraph, at, measure, columns+1, whole.row, margin); longer == 0 && alike > 0 && whole.row &&
+			!strings.HasSuffix(last.text, " ") && (unbalanced(last.text) || looksCut(fragment)) {
+			return " " + fragment, true
+		}
+	}
+	return "", false
+}
+
+func isBlank(p *piece) bool { return unindent(p.text) == "" }
+
+// isRule reports whether text is one character repeated, as in a banner.
+func isRule(text string) bool {
+	text = strings.TrimSpace(text)
+	return text == "" || strings.Trim(text, text[:1]) == ""
+}
+
+// paragraph returns the nearby pieces up to a blank one on each side, and the index in them of the one just taken.
+func (r *Reader) paragraph() ([]piece, int) {
+	start, end := r.next-1, r.next
+	for start > max(0, r.next-reach) && !isBlank(&r.window[start-1]) {
+		start--
+	}
+	for end < min(len(r.window), r.next+reach) && !isBlank(&r.window[end]) {
+		end++
+	}
+	return r.window[start:end], r.next - 1 - start
+}
+
+// marginOf returns the indentation that all the pieces have, as those of a Markdown code block do.
+func marginOf(paragraph []piece) int {
+	margin := widest
+	for i := range paragraph {
+		margin = min(margin, span(paragraph[i].text, isSpace))
+	}
+	if margin > 0 && paragraph[0].text[0] == ' ' {
+		margin &^= 1 // an odd space belongs to the text
+	}
+	return margin
+}
+
+// compare counts the pieces that are wider than columns, and the others that seem to be wrapped there.
+// Prose that was typed beside a tool's rows says nothing of their width.
+func compare(paragraph []piece, at, measure, columns int, rowsOnly bool, margin int) (longer, alike int) {
+	for i := range paragraph {
+		p := &paragraph[i]
+		switch {
+		case p.widths[measure] > columns && (p.row || !rowsOnly || i == at+1):
+			return 1, 0
+		case p.widths[measure] == columns && i != at && i+1 < len(paragraph) && p.text != paragraph[at].text:
+			if next := &paragraph[i+1]; !next.row && span(next.text, isSpace) <= margin+1 {
+				alike++
+			}
+		}
+	}
+	return 0, alike
+}
+
+// rowEnd matches the end of a frame: the tail of a path, a line number, an offset, a parameter list.
+var rowEnd = pattern(`^ ?(?:[^ ]*(?:\.so[.\d]*|\.dylib|[\w.]:\d+|[)\]>])|:?\d+|[a-z]{0,3}:?\d*|\.\w+|` +
+	`.*(?:\) (?:at|from|in) \S+|:line \d+|\w \+ (?:0x[0-9a-f]+|\d+)\)?)|(?:(?:a?t|f?r?o?m|i?n) )?[\w.-]*[/\\]\S+|l?i?n?e? ?\d+) *$`)
+
+func looksCut(fragment string) bool { return rowEnd().MatchString(fragment) }

@@ -1,0 +1,218 @@
+package paste
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/backtrace/paste/internal/clean"
+)
+
+// A dialect reads the output of one tool. Its file registers it, and nothing else names it.
+type dialect struct {
+	rank rank
+	// marks are words, of four bytes or more, in those of its lines that do not start like a row
+	// (clean.StartsRow). A line far from any that a dialect took is offered only if it is a row or has a mark.
+	marks []string
+	// start returns the function to which one paste's lines are offered. It reports whether it took the line.
+	start func(p *parser) func(l line) bool
+}
+
+// rank orders the dialects: a line goes to the first that takes it.
+type rank int
+
+const (
+	// distinct dialects take only lines that no other tool prints.
+	distinct rank = iota
+	// general dialects take lines that a distinct one may have a better claim to.
+	general
+	// lenient dialects take whatever is left that has roughly their shape.
+	lenient
+)
+
+var dialects []dialect
+
+func register(d dialect) { dialects = append(dialects, d) }
+
+// stateless makes a dialect's start of a function that keeps nothing between lines.
+func stateless(read func(*parser, line) bool) func(*parser) func(line) bool {
+	return func(p *parser) func(line) bool { return func(l line) bool { return read(p, l) } }
+}
+
+var allMarks = sync.OnceValue(func() *clean.Marks {
+	words := slices.Concat(messageMarks(), archMarks())
+	for _, d := range dialects {
+		words = append(words, d.marks...)
+	}
+	return clean.NewMarks(words)
+})
+
+// line is a cleaned line that is not blank.
+type line struct {
+	clean.Line
+	// body is Text without its indentation.
+	body string
+	// afterBlank is set when a blank line or a code fence came before it.
+	afterBlank bool
+}
+
+func (l line) indent() int { return len(l.Text) - len(l.body) }
+
+// attention is for how many lines after one that it took a dialect is offered every line.
+const attention = 8
+
+// parser holds what the dialects have found in one paste.
+type parser struct {
+	lines   *clean.Reader
+	ahead   *line
+	readers []func(line) bool
+	sawText bool
+	err     error
+
+	// skipped counts the lines since a dialect took one.
+	skipped int
+	// paragraphs counts the paragraphs of prose so far. Output on either side of one may be of different runs.
+	paragraphs int
+
+	processes []*process
+	// open is the stack that the last frame went to, until something ends it.
+	open     *stack
+	debugger debugger
+	dumps    []*registerDump
+	infos    []*frameInfo
+	messages messages
+	// proseArch has the architectures that the text outside the stacks names.
+	proseArch archVotes
+	used      [len(limits)]int
+}
+
+func newParser(r io.Reader) *parser {
+	p := &parser{lines: clean.NewReader(r, allMarks()), skipped: attention, proseArch: archVotes{}}
+	byRank := func(a, b dialect) int { return cmp.Compare(a.rank, b.rank) }
+	for _, d := range slices.SortedStableFunc(slices.Values(dialects), byRank) {
+		p.readers = append(p.readers, d.start(p))
+	}
+	return p
+}
+
+func (p *parser) run() {
+	for l, ok := p.next(); ok && p.err == nil; l, ok = p.next() {
+		p.sawText = true
+		if l.Notable || p.skipped < attention {
+			l = cloned(l)
+			if p.offer(l) {
+				p.skipped = 0
+				continue
+			}
+			if p.messages.consider(l) {
+				p.skipped = min(p.skipped+1, attention-1)
+				continue
+			}
+			if l.Notable {
+				p.proseArch.addNames(l.body, 1)
+			}
+		}
+		p.skipped = min(p.skipped+1, farAway)
+		if l.afterBlank && isProse(l) {
+			p.paragraphs++
+		}
+	}
+}
+
+// farAway is where the count of skipped lines stops.
+const farAway = 1 << 20
+
+func (p *parser) offer(l line) bool {
+	return slices.ContainsFunc(p.readers, func(read func(line) bool) bool { return read(l) })
+}
+
+// cloned frees a line from the buffer that it was read into.
+func cloned(l line) line {
+	indent := l.indent()
+	l.Text = strings.Clone(l.Text)
+	l.body = l.Text[indent:]
+	return l
+}
+
+// next takes the next line.
+func (p *parser) next() (line, bool) {
+	if l := p.ahead; l != nil {
+		p.ahead = nil
+		return *l, true
+	}
+	for afterBlank := false; ; afterBlank = true {
+		cleaned, ok := p.lines.Next()
+		if !ok {
+			return line{}, false
+		}
+		if body := strings.TrimLeft(cleaned.Text, " \t"); body != "" {
+			return line{cleaned, body, afterBlank}, true
+		}
+	}
+}
+
+// peek returns the line that next will return, or an empty one at the end.
+func (p *parser) peek() line {
+	l, ok := p.next()
+	if ok {
+		l = cloned(l)
+		p.ahead = &l
+	}
+	return l
+}
+
+// isProse tells a person's words from a debugger's chatter and a program's values, roughly.
+func isProse(l line) bool {
+	return !l.Notable && !strings.Contains(l.body, " = ") && (strings.Count(l.body, " ") >= 2 || strings.HasSuffix(l.body, ":"))
+}
+
+// resource is something of which a paste can make the parser keep any amount.
+type resource int
+
+const (
+	frames resource = iota
+	stacks
+	mappings
+	memoryBytes
+	instructions
+	keptText
+)
+
+const (
+	maxFrames       = 500_000
+	maxStacks       = 50_000
+	maxMappings     = 250_000
+	maxMemoryBytes  = 16 << 20
+	maxInstructions = 250_000
+	maxKeptText     = 256 << 20
+)
+
+var limits = [...]struct {
+	ceiling int
+	unit    string
+}{
+	frames:       {maxFrames, "frames"},
+	stacks:       {maxStacks, "stacks, reports and register dumps"},
+	mappings:     {maxMappings, "modules and mappings"},
+	memoryBytes:  {maxMemoryBytes, "bytes of dumped memory"},
+	instructions: {maxInstructions, "disassembled instructions"},
+	keptText:     {maxKeptText, "bytes of frames"},
+}
+
+// spend counts n more of a resource, and ends the reading when there is too much.
+func (p *parser) spend(r resource, n int) {
+	if p.used[r] += n; p.used[r] > limits[r].ceiling && p.err == nil {
+		p.err = fmt.Errorf("the text has more than the limit of %d %s: cut it down to the crash", limits[r].ceiling, limits[r].unit)
+	}
+}
+
+// The tools whose output more than one file must know.
+const (
+	gdbSource    backtrace.Source = "gdb"
+	lldbSource   backtrace.Source = "lldb"
+	dotnetSource backtrace.Source = "dotnet"
+)
