@@ -24,6 +24,7 @@ type Part struct {
 type Body struct {
 	Parts   []Part // by Offset; the first is the entry point, whose unwind record the GC info follows
 	Clauses []Clause
+	Partial bool // the clauses and any further parts could not be read
 }
 
 // Main returns the runtime function at the method's entry point.
@@ -45,19 +46,31 @@ func startsFunclet(clauses []Clause, offset uint32) bool {
 	})
 }
 
-// BodyOf gathers the code that f belongs to. That takes a few small reads, and none of the tables of methods.
+// BodyOf gathers the code that f belongs to. In a sound image that takes a few small reads.
 func (im *Image) BodyOf(f Function) (Body, error) {
 	return im.bodies.Get(f.Index, func() (Body, error) {
-		main, err := im.mainOf(f)
-		if err != nil {
-			return Body{}, err
+		body, err := im.bodyAround(f)
+		if err == nil {
+			return body, nil
 		}
-		body, err := im.bodyFrom(main)
-		if err == nil && !slices.ContainsFunc(body.Parts, func(p Part) bool { return p.Index == f.Index }) {
-			return Body{}, fmt.Errorf("runtime function %d is cut off from the method that claims it", f.Index)
+		// A minidump may lack the exception table, and still show that f is an entry point.
+		if _, missing := im.entryOf(f.Index); missing == nil {
+			return Body{Parts: []Part{{Function: f}}, Partial: true}, nil
 		}
-		return body, err
+		return Body{}, err
 	})
+}
+
+func (im *Image) bodyAround(f Function) (Body, error) {
+	main, err := im.mainOf(f)
+	if err != nil {
+		return Body{}, err
+	}
+	body, err := im.bodyFrom(main)
+	if err == nil && !slices.ContainsFunc(body.Parts, func(p Part) bool { return p.Index == f.Index }) {
+		err = fmt.Errorf("runtime function %d is cut off from the method that claims it", f.Index)
+	}
+	return body, err
 }
 
 func (im *Image) mainOf(f Function) (Function, error) {

@@ -22,11 +22,16 @@ const (
 	hasModule     = 0x80
 )
 
+const (
+	unsharedStubs  = 0x08              // in Image.Flags
+	sharedStubName = "IL_STUB_PInvoke" // as the runtime calls the stubs that it makes itself
+)
+
 // Method is a compiled method. It is shared, so nothing may change what it points at.
 type Method struct {
 	Body
-	// Token is a MethodDef of Assembly. It is 0, and Assembly is empty, for the rare generic code that was
-	// compiled from another assembly and is known by its name alone.
+	// Token is a MethodDef of Assembly. It is 0 for a stub that several P/Invokes share, and for the rare generic
+	// code that was compiled from another assembly and is known by its name alone; that has no Assembly either.
 	Token    metadata.Token
 	Assembly string // the simple name
 	Metadata *metadata.Assembly
@@ -45,12 +50,34 @@ func (im *Image) MethodOf(f Function) (Method, error) {
 		if err != nil {
 			return Method{Body: body}, err
 		}
-		return im.method(e, body)
+		m, err := im.method(e, body)
+		if err == nil && im.isSharedStub(m) {
+			m.Token, m.Name = 0, names.Method{Name: sharedStubName}
+		}
+		return m, err
 	})
 }
 
-// Methods yields every method in the order of their code, each as MethodOf gives it. An error with no Body tells
-// of a method, or at the end of a part of a table, that cannot be read.
+// isSharedStub reports whether the code of a P/Invoke also serves others, as the older compiler arranged.
+// Which of them was called cannot be told from the image.
+func (im *Image) isSharedStub(m Method) bool {
+	if im.Flags&unsharedStubs != 0 || m.Token == 0 {
+		return false
+	}
+	if native, _ := m.Metadata.IsPInvoke(m.Token); !native { // the row was read for the name
+		return false
+	}
+	definitions, users := im.definitions(), 0
+	for _, e := range definitions.entries {
+		if e.function == m.Main().Index {
+			users++
+		}
+	}
+	return users > 1 || definitions.err != nil
+}
+
+// Methods yields every method in the order of their code, as MethodOf gives them, except that P/Invokes
+// which share a stub each come under their own name. A last error may tell of damage to the tables.
 func (im *Image) Methods() iter.Seq2[Method, error] {
 	return func(yield func(Method, error) bool) {
 		definitions, instances := im.definitions(), im.instances()
