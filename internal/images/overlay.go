@@ -101,17 +101,20 @@ func (o *overlay) constantSpans(a area, file backtrace.File) []backtrace.Mapping
 	m := a.module
 	image, err := elffile.Open(file)
 	isELF := err == nil
+	readOnly, writable := o.access(a.Range)
 	if isELF {
-		// Permissions do not tell here: relocated data is made read-only after it is written.
+		// Being read-only proves nothing here: relocated data is made so after it is written.
 		if spans, covers := elfConstants(image, m.Base, a.Range); m.Base == 0 || covers {
-			return spans
+			return slices.DeleteFunc(spans, func(span backtrace.Mapping) bool {
+				// A mapping cut out of the middle of a segment was made writable, as the runtime's g_dacTable is.
+				return !readOnly && span.Start < a.Start && a.End < span.End && !o.pasted
+			})
 		}
 	}
 	if a.mapping == noMapping {
 		return nil
 	}
 	mapping := m.Mappings[a.mapping]
-	readOnly, writable := o.access(mapping)
 	if readOnly && (isELF || isPE(file)) {
 		return []backtrace.Mapping{mapping}
 	}

@@ -31,7 +31,7 @@ func (t target) partsInDump(m *backtrace.Module) backtrace.File {
 		if !t.holdsPartOf(mapping) {
 			continue
 		}
-		if _, writable := t.access(mapping); writable {
+		if _, writable := t.access(mapping.Range); writable {
 			changeable = append(changeable, withoutBSS(mapping, m.Base, loaded))
 		} else {
 			p.mappings = append(p.mappings, mapping)

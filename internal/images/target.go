@@ -51,8 +51,8 @@ func (t target) regionsIn(r backtrace.Range) []backtrace.Region {
 }
 
 // access says what is known of the permissions of a mapping, which are the same all through it.
-func (t target) access(mapping backtrace.Mapping) (readOnly, writable bool) {
-	regions := t.regionsIn(mapping.Range)
+func (t target) access(mapping backtrace.Range) (readOnly, writable bool) {
+	regions := t.regionsIn(mapping)
 	if len(regions) == 0 {
 		return false, false
 	}

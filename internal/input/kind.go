@@ -1,0 +1,80 @@
+package input
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// headSize is how many bytes tell the kinds apart.
+const headSize = 1024
+
+type kind int
+
+const (
+	text kind = iota
+	coreFile
+	pack
+)
+
+// lookalikes are files that people take for something that we can read.
+var lookalikes = []struct {
+	offset      int
+	magic, what string
+}{
+	{0, "MDMP\x93\xa7", "a Windows minidump; expected a Linux core file (try dotnet-dump or WinDbg)"},
+	{0, "\xcf\xfa\xed\xfe", "a macOS (Mach-O) file; expected a Linux core file (try dotnet-dump or lldb)"},
+	{0, "\xce\xfa\xed\xfe", "a macOS (Mach-O) file; expected a Linux core file (try dotnet-dump or lldb)"},
+	{257, "ustar\x00", tarArchive},
+	{257, "ustar  \x00", tarArchive},
+	{0, "7z\xbc\xaf\x27\x1c", "a 7z archive; expected a core file or a backtrace, so extract it first"},
+	{4, "1AY&SY", "compressed with bzip2; expected zstd, lz4, xz or gzip, so decompress it first"},
+	{0, "BSJB\x01\x00", "a PDB; " + expected + giveAsImage},
+}
+
+const (
+	tarArchive  = "a tar archive; expected a core file or a backtrace, so extract it first (a container's files go with --sysroot)"
+	giveAsImage = " (name it with --images beside one)"
+)
+
+func kindOf(head []byte) (kind, error) {
+	switch {
+	case len(head) == 0:
+		return 0, errors.New("it is empty; " + expected)
+	case bytes.HasPrefix(head, []byte(elf.ELFMAG)):
+		if isProgram(head) {
+			return 0, errors.New("this is a program or library; " + expected + giveAsImage)
+		}
+		return coreFile, nil
+	case bytes.HasPrefix(head, []byte("PK\x03\x04")), bytes.HasPrefix(head, []byte("PK\x05\x06")):
+		return pack, nil
+	case isPE(head):
+		return 0, errors.New("this is an assembly or a Windows program; " + expected + giveAsImage)
+	}
+	for _, l := range lookalikes {
+		if hasAt(head, int64(l.offset), l.magic) {
+			return 0, fmt.Errorf("this is %s", l.what)
+		}
+	}
+	return text, nil
+}
+
+func hasAt(head []byte, offset int64, magic string) bool {
+	return offset <= int64(len(head)) && bytes.HasPrefix(head[offset:], []byte(magic))
+}
+
+func isProgram(head []byte) bool {
+	if len(head) < elf.EI_NIDENT+2 {
+		return false
+	}
+	kind := elf.Type(binary.LittleEndian.Uint16(head[elf.EI_NIDENT:]))
+	return kind == elf.ET_EXEC || kind == elf.ET_DYN || kind == elf.ET_REL
+}
+
+func isPE(head []byte) bool {
+	const headerPointerAt = 0x3c
+	return hasAt(head, 0, "MZ") && len(head) >= headerPointerAt+4 &&
+		hasAt(head, int64(binary.LittleEndian.Uint32(head[headerPointerAt:])), "PE\x00\x00")
+}
