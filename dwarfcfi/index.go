@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"slices"
+	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
@@ -52,6 +53,10 @@ func openEHFrame(image *elffile.File) (index, error) {
 	if err := checkCount(ehHeaderName, table.entries); err != nil {
 		return nil, err
 	}
+	table.all = sync.OnceValue(func() index {
+		list, _ := frames.scan(int64(first), math.MaxInt64)
+		return list
+	})
 	return table, nil
 }
 
@@ -92,6 +97,8 @@ type searchTable struct {
 	entries  uint64
 	encoding encoding
 	size     int // of one address
+	// all scans the section, for the rare entry that the table lacks.
+	all func() index
 }
 
 func (t *searchTable) count() int64 { return int64(t.entries) }
@@ -123,6 +130,12 @@ func (t *searchTable) entry(i int64) (*Entry, error) {
 	entry, err := t.frames.entryAt(int64(fde))
 	if err == nil && entry.Start != start {
 		return nil, fmt.Errorf("%s lists an entry for %v, but that entry is for %v", ehHeaderName, start, entry.Start)
+	}
+	if err == nil && entry.End == start {
+		// lld lists one FDE for each address, even if it is an empty one that hides the next function's.
+		if hidden, _ := search(t.all(), start); hidden != nil && hidden.Start == start {
+			return hidden, nil
+		}
 	}
 	return entry, err
 }

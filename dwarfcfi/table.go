@@ -28,11 +28,7 @@ var (
 	ErrUnknownRegister = errors.New("the unwind rule needs a register whose value is not known")
 )
 
-const (
-	maxEntries = 1 << 24
-	// maxEmptyEntries is how many entries of empty functions may share a real one's address.
-	maxEmptyEntries = 16
-)
+const maxEntries = 1 << 24
 
 // Table is all the unwind information of one image.
 type Table struct {
@@ -112,16 +108,14 @@ func search(list index, offset backtrace.Offset) (*Entry, error) {
 			high = middle
 		}
 	}
-	for i := low - 1; i >= max(0, low-maxEmptyEntries); i-- {
-		entry, err := list.entry(i)
-		if err != nil || entry.covers(offset) {
-			return entry, err
-		}
-		if entry.Start != entry.End {
-			break
-		}
+	if low == 0 {
+		return nil, nil
 	}
-	return nil, nil
+	entry, err := list.entry(low - 1)
+	if err != nil || !entry.covers(offset) {
+		return nil, err
+	}
+	return entry, nil
 }
 
 // Entries yields every entry, table by table and ascending in each, but for those that an earlier table
