@@ -5,6 +5,7 @@ package debuginfo
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
@@ -89,8 +90,9 @@ func (l jitLayout) skipExtras(c *cursor.Cursor) {
 
 // ILOffset returns the IL offset of the code at a native offset. For a return address that is of the call before it.
 //
-// It chooses as the runtime's stack traces do, but for two cases in which those fall back on the method's first
-// line: a funclet's prolog belongs to its handler, and unmapped code, such as a shared throw, has no answer.
+// It chooses as the runtime's stack traces do, except where those fall back on the method's first line. A funclet's
+// prolog belongs to its handler. Unmapped code between a statement and an epilog, mostly inlined calls, belongs to
+// that statement. Other unmapped code, such as a throw that several checks share, has no answer.
 func (m Map) ILOffset(native uint32, isReturnAddress bool) (uint32, bool) {
 	if isReturnAddress && native > 0 {
 		native--
@@ -115,6 +117,16 @@ func (m Map) ILOffset(native uint32, isReturnAddress bool) (uint32, bool) {
 		for i := run; i < len(m) && il < 0; i++ {
 			il = m[i].IL
 		}
+	case il == Unmapped && m[run:].reachesEpilog():
+		for i := run; i >= 0 && il == Unmapped; i-- {
+			il = m[i].IL
+		}
 	}
 	return uint32(max(il, 0)), il >= 0
+}
+
+// reachesEpilog reports whether an epilog comes before the next funclet.
+func (m Map) reachesEpilog() bool {
+	i := slices.IndexFunc(m, func(b Bound) bool { return b.IL == Epilog || b.IL == Prolog })
+	return i >= 0 && m[i].IL == Epilog
 }

@@ -150,7 +150,7 @@ func (s *Signature) read(a, outer *Assembly, depth int) names.Type {
 		t.Rank = s.shape()
 		return t
 	case elementFunctionPointer:
-		types, _ := s.method(outer, depth)
+		types, _ := s.method(a, depth)
 		return names.Type{Kind: names.FunctionPointer, Arguments: append(types[1:], types[0])}
 	case elementRequired, elementOptional:
 		Uint(s.Cursor)

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
+	"slices"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
@@ -16,7 +18,8 @@ import (
 var ErrNoLine = errors.New("no source line is recorded for the code")
 
 const (
-	maxPath = 32 << 10
+	maxPath   = 32 << 10
+	maxPoints = 1 << 20
 	// maxLine is the format's own limit.
 	maxLine = 0x20000000 - 1
 
@@ -55,40 +58,66 @@ func Open(r io.ReaderAt) (*File, error) {
 // Position returns the start of the statement that holds an IL offset of a MethodDef. As in the runtime's stack
 // traces, hidden code counts as part of the statement before it.
 func (f *File) Position(method metadata.Token, ilOffset uint32) (Position, error) {
-	if method.Table() != metadata.MethodDef || f.tables.Rows(metadata.MethodDebugInformation) == 0 {
+	points, err := f.points(method, ilOffset)
+	if err != nil {
+		return Position{}, err
+	}
+	return f.position(points[len(points)-1])
+}
+
+// OnlyPosition serves code whose IL offset is not known. It succeeds if all the method's statements are on one line.
+func (f *File) OnlyPosition(method metadata.Token) (Position, error) {
+	points, err := f.points(method, math.MaxUint32)
+	if err != nil {
+		return Position{}, err
+	}
+	if len(slices.Compact(points)) > 1 {
 		return Position{}, ErrNoLine
+	}
+	return f.position(points[0])
+}
+
+// point is where a visible sequence point starts.
+type point struct {
+	document uint32
+	line     int
+}
+
+func (f *File) position(p point) (Position, error) {
+	path, err := f.documents.Get(p.document, func() (string, error) { return f.readPath(p.document) })
+	if err != nil {
+		return Position{}, err
+	}
+	return Position{path, p.line}, nil
+}
+
+// points returns a method's points as far as an IL offset, of which there is at least one.
+func (f *File) points(method metadata.Token, ilOffset uint32) ([]point, error) {
+	if method.Table() != metadata.MethodDef || f.tables.Rows(metadata.MethodDebugInformation) == 0 {
+		return nil, ErrNoLine
 	}
 	row, err := f.tables.Row(metadata.MethodDebugInformation.Token(method.Row()))
 	if err != nil {
-		return Position{}, err
+		return nil, err
 	}
-	points, err := f.tables.Blob(row[methodPoints])
+	data, err := f.tables.Blob(row[methodPoints])
 	if err != nil {
-		return Position{}, err
+		return nil, err
 	}
-	document, line, err := search(points, row[methodDocument], ilOffset)
-	if err != nil {
-		return Position{}, err
-	}
-	path, err := f.documents.Get(document, func() (string, error) { return f.readPath(document) })
-	if err != nil {
-		return Position{}, err
-	}
-	return Position{path, line}, nil
+	return decodePoints(data, row[methodDocument], ilOffset)
 }
 
-// search finds the last visible sequence point at or before an IL offset.
-func search(points []byte, document, ilOffset uint32) (foundDocument uint32, foundLine int, err error) {
-	if len(points) == 0 {
-		return 0, 0, ErrNoLine
+func decodePoints(data []byte, document, ilOffset uint32) (points []point, err error) {
+	if len(data) == 0 {
+		return nil, ErrNoLine
 	}
-	c := cursor.Over(points)
+	c := cursor.Over(data)
 	metadata.Uint(c)   // the signature of the locals
 	if document == 0 { // the method spans several
 		document = metadata.Uint(c)
 	}
 	var offset, line int64
-	for first := true; c.Offset() < int64(len(points)) && c.Err() == nil; first = false {
+	for first := true; c.Offset() < int64(len(data)) && c.Err() == nil; first = false {
 		step := metadata.Uint(c)
 		if step == 0 && !first {
 			document = metadata.Uint(c)
@@ -101,7 +130,7 @@ func search(points []byte, document, ilOffset uint32) (foundDocument uint32, fou
 		if lines, columns := metadata.Uint(c), metadata.Uint(c); lines == 0 && columns == 0 {
 			continue // hidden
 		}
-		if foundLine == 0 {
+		if points == nil {
 			line = int64(metadata.Uint(c))
 		} else {
 			line += int64(metadata.Int(c))
@@ -110,15 +139,17 @@ func search(points []byte, document, ilOffset uint32) (foundDocument uint32, fou
 		if line < 1 || line > maxLine {
 			c.Fail(fmt.Errorf("line %d is out of range", line))
 		}
-		foundDocument, foundLine = document, int(line)
+		if points = append(points, point{document, int(line)}); len(points) > maxPoints {
+			c.Fail(fmt.Errorf("there are more than the limit of %d", maxPoints))
+		}
 	}
 	if err := c.Err(); err != nil {
-		return 0, 0, fmt.Errorf("sequence points: %w", err)
+		return nil, fmt.Errorf("sequence points: %w", err)
 	}
-	if foundLine == 0 {
-		return 0, 0, ErrNoLine
+	if points == nil {
+		return nil, ErrNoLine
 	}
-	return foundDocument, foundLine, nil
+	return points, nil
 }
 
 // readPath joins a document's name, which is a separator and the blobs of the parts between.

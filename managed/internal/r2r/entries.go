@@ -115,6 +115,8 @@ func (im *Image) readSignatureList() (list signatureList) {
 	}
 	c := cursor.At(im.File.Reader(section), 0)
 	start, end := readHashtable(c)
+	const usualSize, usualCount = 4, 1 << 16
+	list.offsets = make([]uint32, 0, min(max(end-start, 0)/usualSize*9/8, usualCount))
 	for c.MoveTo(start); c.Offset() < end; {
 		c.Skip(1)
 		offset := c.Offset()
