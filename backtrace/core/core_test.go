@@ -251,6 +251,18 @@ func TestDamagedNotesKeepWhatCameBefore(t *testing.T) {
 	}
 }
 
+func TestALostThreadCostsNoOtherAndPassesOnNoBlame(t *testing.T) {
+	data := sample(backtrace.X64).Bytes()
+	clear(data[bytes.Index(data, []byte("CORE"))-12:][:64])
+	p := read(t, data)
+	assert.Equal(t, backtrace.KernelCore, p.Source)
+	assert.Equal(t, "part of the notes is blank", p.Damage)
+	assert.Equal(t, "SIGSEGV", p.Signal.Name)
+	assert.Len(t, p.Modules, 1)
+	require.Len(t, p.Threads, 1)
+	assert.False(t, p.Threads[0].Crashed)
+}
+
 func TestRefusals(t *testing.T) {
 	patched := func(offset int, value byte) []byte {
 		data := sample(backtrace.X64).Bytes()

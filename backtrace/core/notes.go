@@ -23,6 +23,8 @@ const (
 	maxAuxEntries = 256
 	// maxOwner bounds the name of a note's owner.
 	maxOwner = 256
+	// maxNoteSearch bounds the bytes that are searched for whole notes after damaged ones.
+	maxNoteSearch = 256 << 10
 )
 
 // noteKind is a note's owner and type.
@@ -69,6 +71,7 @@ type notes struct {
 	// position has, for each kind that was met, how many notes there were up to its first.
 	position map[noteKind]int
 	count    int
+	searched int
 	// damage is the first fault that cost us a note.
 	damage error
 }
@@ -99,13 +102,18 @@ func readNotes(r io.ReaderAt, segments []segment, m machine) (*notes, error) {
 			continue
 		}
 		for c, end := cursor.At(r, s.offset), s.offset+s.fileSize; c.Offset() < end; {
+			start := c.Offset()
 			kind, contents, err := nextNote(r, c, end)
 			if err == nil && kind.owner == "" {
 				err = errors.New("part of the notes is blank")
 			}
 			if err != nil {
 				n.damage = cmp.Or(n.damage, err)
-				break
+				if c = n.findNote(r, start+4, end); c == nil {
+					break
+				}
+				n.threads = append(n.threads, threadNotes{}) // one may have been lost here
+				continue
 			}
 			if n.count++; n.count > maxNotes || len(n.threads) > maxThreads {
 				return nil, fmt.Errorf("the core has more than the limit of %d threads or %d notes", maxThreads, maxNotes)
@@ -114,6 +122,20 @@ func readNotes(r io.ReaderAt, segments []segment, m machine) (*notes, error) {
 		}
 	}
 	return n, nil
+}
+
+// findNote returns a cursor at the next note that is CORE's, or nil, so that damage costs few threads.
+func (n *notes) findNote(r io.ReaderAt, from, end int64) *cursor.Cursor {
+	const owner, ownerAt = "CORE\x00", 12
+	c := cursor.At(r, from)
+	for at := from; at < end && c.Err() == nil && n.searched < maxNoteSearch; at += 4 {
+		n.searched += 4
+		c.MoveTo(at)
+		if c.U32() == uint32(len(owner)) && string(cursor.At(r, at+ownerAt).Bytes(len(owner))) == owner {
+			return cursor.At(r, at)
+		}
+	}
+	return nil
 }
 
 func (n *notes) add(kind noteKind, contents *io.SectionReader) error {
@@ -175,13 +197,13 @@ func (n *notes) readAuxVector(c *cursor.Cursor, size int64) {
 
 // source tells the writers apart by their habits, since none but a recent gdb signs its work.
 func (n *notes) source(h header) backtrace.Source {
-	status, files := n.position[statusNote], n.position[filesNote]
+	status, files, signal := n.position[statusNote], n.position[filesNote], n.position[signalNote]
 	switch {
 	case n.position[gdbTargetNote] != 0 || h.sectionCount > 1:
 		return backtrace.GDBCore
-	case files != 0 && files < status:
+	case files != 0 && files < status && (signal == 0 || files < signal):
 		return backtrace.Createdump
-	case files == 0 && n.position[signalNote] == 0 && n.position[auxvNote] != 0 && n.damage == nil:
+	case files == 0 && signal == 0 && n.position[auxvNote] != 0 && n.damage == nil:
 		return backtrace.QEMUCore
 	default:
 		return backtrace.KernelCore

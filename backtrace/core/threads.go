@@ -83,7 +83,11 @@ func threadsOf(all []threadNotes, source backtrace.Source) ([]*backtrace.Thread,
 	// gives it to every thread too, but keeps them in order of id.
 	first := signalled[0]
 	signal := first.describeSignal(source)
-	if first.thread != nil && (source != backtrace.Createdump || len(signalled) == 1) {
+	certain := first == all[0]
+	if source == backtrace.Createdump {
+		certain = len(signalled) == 1
+	}
+	if certain && first.thread != nil {
 		first.thread.Crashed, first.thread.Signal = true, signal
 	}
 	return threads, signal

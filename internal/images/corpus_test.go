@@ -66,7 +66,7 @@ func TestOverlayAgreesWithAFullDump(t *testing.T) {
 	process := readCore(t, testkit.Corpus(t, "x64-net10", "callback-full", "createdump.core"))
 	finder := newFinder(t, process, images.Options{Sysroot: testkit.Corpus(t, "x64-net10", "sysroot")})
 	for _, regions := range [][]backtrace.Region{process.Regions, nil} {
-		overlay := images.Overlay(&backtrace.Process{Source: process.Source, Modules: process.Modules, Regions: regions}, finder)
+		overlay := images.Overlay(&backtrace.Process{Modules: process.Modules, Regions: regions}, finder)
 		compared := 0
 		for _, m := range process.Modules {
 			for _, mapping := range m.Mappings {

@@ -101,13 +101,12 @@ func (o *overlay) constantSpans(a area, file backtrace.File) []backtrace.Mapping
 	m := a.module
 	image, err := elffile.Open(file)
 	isELF := err == nil
-	readOnly, writable := o.access(a.Range)
 	if isELF {
 		// Being read-only proves nothing here: relocated data is made so after it is written.
 		if spans, covers := elfConstants(image, m.Base, a.Range); m.Base == 0 || covers {
 			return slices.DeleteFunc(spans, func(span backtrace.Mapping) bool {
-				// A mapping cut out of the middle of a segment was made writable, as the runtime's g_dacTable is.
-				return !readOnly && span.Start < a.Start && a.End < span.End && !o.pasted
+				// A page or two cut out of a segment were once made writable, as the runtime's g_dacTable is.
+				return span.Start < a.Start && a.End < span.End && int64(a.End-a.Start) <= 2*o.pageSize
 			})
 		}
 	}
@@ -115,6 +114,7 @@ func (o *overlay) constantSpans(a area, file backtrace.File) []backtrace.Mapping
 		return nil
 	}
 	mapping := m.Mappings[a.mapping]
+	readOnly, writable := o.access(a.Range)
 	if readOnly && (isELF || isPE(file)) {
 		return []backtrace.Mapping{mapping}
 	}

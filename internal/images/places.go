@@ -144,7 +144,13 @@ func newIndex(paths []string) *index {
 				x.stopped = true
 				return filepath.SkipAll
 			}
-			if err == nil && !entry.IsDir() {
+			switch {
+			case err != nil:
+			case entry.IsDir():
+				if path == "/proc" || path == "/sys" || path == "/dev" {
+					return filepath.SkipDir
+				}
+			default:
 				key := stem(entry.Name())
 				x.byStem[key] = append(x.byStem[key], path)
 			}

@@ -51,8 +51,10 @@ func (in *Input) spool(stream io.Reader) (*paged.Reader, error) {
 
 // fill is io.ReadFull with io.EOF for every end, so that the stream's own errors can be told from it.
 func fill(stream io.Reader, buffer []byte) (done int, err error) {
-	for n := 0; done < len(buffer) && err == nil; done += n {
+	for done < len(buffer) && err == nil {
+		var n int
 		n, err = stream.Read(buffer[done:])
+		done += n
 	}
 	return done, err
 }
