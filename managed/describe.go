@@ -9,7 +9,9 @@ import (
 	"math"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/managed/internal/metadata"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeaot"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
 	"github.com/stackstitch/stackstitch/managed/internal/r2r"
 )
@@ -26,6 +28,8 @@ const (
 	// CompositeImage has the precompiled code of several assemblies, each of which is a ComponentImage.
 	CompositeImage ImageKind = "composite"
 	ComponentImage ImageKind = "component"
+	// NativeAOTImage is an ELF program or library with managed code and the runtime in it.
+	NativeAOTImage ImageKind = "native-aot"
 )
 
 // ImageDescription says what an image is, and leads to its methods. What does not apply is left empty.
@@ -37,7 +41,7 @@ type ImageDescription struct {
 	// ID and MVID are the file's key on a symbol server, and the module version id as 32 hex digits.
 	ID   string `json:"id,omitempty"`
 	MVID string `json:"mvid,omitempty"`
-	// Version is that of the ReadyToRun format.
+	// Version is that of the ReadyToRun format, or of the NativeAOT runtime.
 	Version  string `json:"version,omitempty"`
 	Compiler string `json:"compiler,omitempty"`
 	// Composite is the name of the file that holds a component's code.
@@ -49,13 +53,17 @@ type ImageDescription struct {
 	// Problems names the parts that could not be read.
 	Problems []string `json:"problems,omitempty"`
 
-	code *r2r.Image
+	code   *r2r.Image
+	native *nativeaot.Image
 }
 
-// Describe reads the headers of an assembly or a composite image, for any operating system. Methods whose
-// metadata lies in another assembly are named through assemblies, which is given a simple name such as
-// "System.Linq", may be nil, and may return nil.
+// Describe reads the headers of an assembly or a composite image, for any operating system, or of a NativeAOT
+// image in ELF. Methods whose metadata lies in another assembly are named through assemblies, which is given
+// a simple name such as "System.Linq", may be nil, and may return nil.
 func Describe(image io.ReaderAt, assemblies func(name string) io.ReaderAt) (*ImageDescription, error) {
+	if file, err := elffile.Open(image); err == nil {
+		return describeNativeAOT(file)
+	}
 	file, err := pefile.Open(image)
 	if err != nil {
 		return nil, err
@@ -131,7 +139,7 @@ func (open assemblyFiles) Metadata(name string) (*metadata.Assembly, error) {
 	return metadata.FromPE(file)
 }
 
-// Methods yields the compiled methods in the order of their code. An entry that cannot be read is yielded as
+// Methods yields the ReadyToRun methods in the order of their code. An entry that cannot be read is yielded as
 // an error, and the rest follow. A method whose code is found but not its name says so in its Problems.
 func (d *ImageDescription) Methods() iter.Seq2[*MethodDescription, error] {
 	return func(yield func(*MethodDescription, error) bool) {
@@ -146,7 +154,7 @@ func (d *ImageDescription) Methods() iter.Seq2[*MethodDescription, error] {
 	}
 }
 
-// MethodAt returns the method whose code covers an RVA.
+// MethodAt returns the ReadyToRun method whose code covers an RVA.
 func (d *ImageDescription) MethodAt(rva backtrace.Offset) (*MethodDescription, error) {
 	if d.code == nil || rva > math.MaxUint32 {
 		return nil, r2r.ErrNoFunction
@@ -165,7 +173,8 @@ func (d *ImageDescription) method(found r2r.Method, err error) (*MethodDescripti
 	if len(found.Parts) == 0 {
 		return nil, cmp.Or(err, r2r.ErrNoMethod)
 	}
-	m := &MethodDescription{Assembly: found.Assembly, source: &precompiledMethod{Method: found, image: d.code}}
+	source := &precompiledMethod{Method: found, image: d.code}
+	m := &MethodDescription{Assembly: found.Assembly, RVA: backtrace.Offset(found.Main().Begin), decode: source.decode}
 	noteProblem(&m.Problems, err)
 	if found.Name.Name != "" {
 		m.Name, m.Function = found.Name.Display(), found.Name.Function()
@@ -183,7 +192,7 @@ func (d *ImageDescription) method(found r2r.Method, err error) (*MethodDescripti
 		m.Functions = append(m.Functions, &FunctionDescription{
 			Kind: kind, Cold: part.Cold, RVA: backtrace.Offset(part.Begin),
 			Offset: backtrace.Offset(part.Offset), Size: backtrace.Offset(part.End - part.Begin),
-			method: m.source, part: part,
+			method: source, part: part,
 		})
 	}
 	return m, nil

@@ -16,10 +16,13 @@ import (
 // code followed the hot. The fields from GC on, and each function's Unwind, are empty until Decode is called.
 type MethodDescription struct {
 	// Name is spelled as in C#, with generic arguments and parameters; Function as in metadata, without them.
-	Name      string                 `json:"name,omitempty"`
-	Function  string                 `json:"function,omitempty"`
-	Assembly  string                 `json:"assembly,omitempty"`
-	Token     string                 `json:"token,omitempty"`
+	Name     string `json:"name,omitempty"`
+	Function string `json:"function,omitempty"`
+	Assembly string `json:"assembly,omitempty"`
+	Token    string `json:"token,omitempty"`
+	// RVA is that of the entry point, without a Thumb bit.
+	RVA backtrace.Offset `json:"rva"`
+	// Functions is empty for NativeAOT, whose code is unwound by the ELF image's own tables.
 	Functions []*FunctionDescription `json:"runtime_functions,omitempty"`
 
 	GC      *GCDescription      `json:"gc_info,omitempty"`
@@ -28,7 +31,7 @@ type MethodDescription struct {
 	// Problems names the parts that could not be read.
 	Problems []string `json:"problems,omitempty"`
 
-	source *precompiledMethod
+	decode func(*MethodDescription)
 }
 
 // FunctionKind says which part of a method a runtime function is.
@@ -121,11 +124,13 @@ func (p *precompiledMethod) gcInfo() (*gcinfo.Info, error) {
 
 // Decode fills in the method's tables. What cannot be read is added to Problems.
 func (m *MethodDescription) Decode() {
-	source := m.source
-	if source == nil {
-		return
+	if m.decode != nil {
+		m.decode(m)
+		m.decode = nil
 	}
-	m.source = nil
+}
+
+func (p *precompiledMethod) decode(m *MethodDescription) {
 	var size backtrace.Offset
 	for _, f := range m.Functions {
 		var err error
@@ -133,18 +138,18 @@ func (m *MethodDescription) Decode() {
 		noteProblem(&m.Problems, err)
 		size = max(size, f.Offset+f.Size)
 	}
-	if info, err := source.gcInfo(); !noteProblem(&m.Problems, err) {
+	if info, err := p.gcInfo(); !noteProblem(&m.Problems, err) {
 		if backtrace.Offset(info.CodeLength) != size {
 			noteProblem(&m.Problems, fmt.Errorf("the GC info is for %#x bytes of code, but the runtime functions have %v", info.CodeLength, size))
 		}
 		m.GC, err = describeGC(info)
 		noteProblem(&m.Problems, err)
 	}
-	for _, clause := range source.Clauses {
-		m.Clauses = append(m.Clauses, source.describeClause(clause))
+	for _, clause := range p.Clauses {
+		m.Clauses = append(m.Clauses, p.describeClause(clause))
 	}
 	var err error
-	m.ILMap, err = source.describeILMap()
+	m.ILMap, err = p.describeILMap()
 	noteProblem(&m.Problems, err)
 	m.Problems = slices.Compact(m.Problems)
 }
