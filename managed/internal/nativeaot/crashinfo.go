@@ -54,7 +54,7 @@ type Exception struct {
 	// Stack starts where it was thrown.
 	Stack []ExceptionFrame `json:"stack"`
 	// Inner has more than one for an AggregateException.
-	Inner []*Exception `json:"inner"`
+	Inner []Exception `json:"inner"`
 }
 
 // ExceptionFrame is a frame of an exception's stack trace.

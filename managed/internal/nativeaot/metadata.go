@@ -1,6 +1,7 @@
 package nativeaot
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 
@@ -14,8 +15,10 @@ const (
 	// maxNameLength bounds a string in the metadata.
 	maxNameLength = 4096
 	// maxListLength bounds a list in a record, such as the methods of a type.
-	maxListLength = 1 << 20
+	maxListLength = 1 << 16
 )
+
+var errLongName = errors.New("a name is longer than maxNameLength")
 
 // recordKind is the kind of a record in NativeAOT's own metadata, which is not that of ECMA-335.
 type recordKind uint8
@@ -126,7 +129,7 @@ func (m *metadataReader) text(offset recordOffset) (text string) {
 	m.read(offset, func(r record) {
 		length := r.length()
 		if length > maxNameLength {
-			r.Fail(fmt.Errorf("a string is longer than %d bytes (maxNameLength)", maxNameLength))
+			r.Fail(errLongName)
 		}
 		text = string(r.Bytes(length))
 	})
@@ -142,7 +145,10 @@ func (m *metadataReader) namespace(h handle) (name string) {
 		if name = m.namespace(r.handle()); name != "" {
 			name += "."
 		}
-		name += m.text(r.reference())
+		if name += m.text(r.reference()); len(name) > maxNameLength {
+			name = ""
+			r.Fail(errLongName)
+		}
 	})
 	return name
 }

@@ -34,7 +34,7 @@ const (
 
 // ObjectType returns the type of the object at an address, of which it reads the first word alone. The type is
 // zero if the object is sound and cannot be named. The error is ErrNotAnObject, or a memory.AbsentError if the
-// dump lacks that word or what it points at.
+// dump lacks that word or what it points at; only the caller can tell whether that address was mapped.
 func (p *Process) ObjectType(object backtrace.Address) (names.Type, error) {
 	const collectorBits = 3
 	arch := p.image.file.Arch

@@ -69,6 +69,9 @@ func symbolName(symbol string, assemblies []string) (names.Method, bool) {
 			unqualified = rest
 		}
 	}
+	if primitive, found := primitiveName(owner); found {
+		unqualified = "System_" + primitive
+	}
 	path := strings.ReplaceAll(p.arity.ReplaceAllString(unqualified, "`$1$2"), "_", ".")
 	dot := strings.LastIndexByte(path, '.')
 	t := names.Type{Namespace: path[:max(dot, 0)], Name: path[dot+1:]}
@@ -76,6 +79,22 @@ func symbolName(symbol string, assemblies []string) (names.Method, bool) {
 		t = names.Type{Name: nested, Outer: new(t)}
 	}
 	return names.Method{Owner: t, Name: name}, true
+}
+
+// primitiveName returns the name in the System namespace of a type that symbols spell with one word.
+func primitiveName(word string) (string, bool) {
+	switch word {
+	case "Bool":
+		return "Boolean", true
+	case "Int8":
+		return "SByte", true
+	case "UInt8":
+		return "Byte", true
+	case "Char", "Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64", "IntPtr", "UIntPtr", "Single", "Double", "String", "Object":
+		return word, true
+	default:
+		return "", false
+	}
 }
 
 // withoutArguments drops the generic arguments. Brackets that follow an underscore are part of a stub's name.

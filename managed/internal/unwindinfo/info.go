@@ -6,6 +6,7 @@
 package unwindinfo
 
 import (
+	"errors"
 	"fmt"
 	"io"
 
@@ -96,9 +97,7 @@ func Decode(arch backtrace.Arch, image io.ReaderAt, f Function) (*Info, error) {
 	case backtrace.ARM64:
 		err = info.decodeARM(&arm64Format, image, f)
 	case backtrace.X86:
-		c := cursor.At(image, int64(f.Info))
-		info.Length, info.RecordEnd = c.U32(), f.Info+4
-		err = c.Err()
+		err = info.decodeX86(image, f)
 	default:
 		err = fmt.Errorf("the format for architecture %q is not known", arch)
 	}
@@ -106,6 +105,21 @@ func Decode(arch backtrace.Arch, image io.ReaderAt, f Function) (*Info, error) {
 		return nil, fmt.Errorf("unwind record of the function at %#x: %w", f.Begin, err)
 	}
 	return info, nil
+}
+
+// decodeX86 reads the length that begins the method's GC info, seven bits to a byte, high bits first.
+// There is no other record.
+func (i *Info) decodeX86(image io.ReaderAt, f Function) error {
+	const more, widest = 0x80, 5
+	i.RecordEnd = f.Info
+	c := cursor.At(image, int64(f.Info))
+	for range widest {
+		b := c.U8()
+		if i.Length = i.Length<<7 | uint32(b&^more); b&more == 0 {
+			return c.Err()
+		}
+	}
+	return errors.New("the length is wider than 32 bits")
 }
 
 // flagNames spells the set bits of flags, lowest first.

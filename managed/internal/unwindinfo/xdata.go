@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
 
 // maxCodeList bounds the codes of one prolog or epilog, and so the work that a record's epilogs can cause.
@@ -197,7 +198,7 @@ func (i *Info) stepARM(f *frame, start backtrace.Address, pc backtrace.PC) {
 		codes = i.executedARM(offset + arm64InstructionSize)
 	} else if pc.Interrupted() {
 		// The instructions of a conditional epilog do nothing when the condition fails.
-		if e := i.epilogAt(offset); e != nil && (e.Condition >= Always || holds(e.Condition, f.need(backtrace.Status))) {
+		if e := i.runningEpilog(f.memory, start, offset); e != nil && (e.Condition >= Always || holds(e.Condition, f.need(backtrace.Status))) {
 			codes = e.remaining(offset)
 		}
 	}
@@ -229,10 +230,34 @@ func (i *Info) epilogAt(offset uint32) *Epilog {
 	return nil
 }
 
+// runningEpilog is epilogAt, but allows for an ARM32 epilog that ends in a tail call by "bx" for which the JIT
+// wrote no code. If its start is reckoned from the end of the function, that is two bytes out as well.
+func (i *Info) runningEpilog(m backtrace.Memory, start backtrace.Address, offset uint32) *Epilog {
+	const bx, bxRegister = 0x4700, 0x78
+	if i.arch != backtrace.ARM {
+		return i.epilogAt(offset)
+	}
+	for _, e := range i.Epilogs {
+		if len(e.Codes) == 0 || e.Codes[len(e.Codes)-1].size != 0 {
+			continue
+		}
+		if i.Flags&singleEpilog != 0 {
+			e.Start -= narrow
+		}
+		if offset <= e.Start || offset-e.Start > e.Size {
+			continue
+		}
+		if next, err := memory.Uint(m, start+backtrace.Address(e.Start+e.Size), narrow); err == nil && next&^bxRegister == bx {
+			return new(e)
+		}
+	}
+	return i.epilogAt(offset)
+}
+
 // remaining returns the codes of the instructions that have yet to run at an offset inside the epilog.
 func (e *Epilog) remaining(offset uint32) []Code {
 	codes := e.Codes
-	for at := e.Start; at+codes[0].size <= offset; codes = codes[1:] {
+	for at := e.Start; len(codes) > 0 && at+codes[0].size <= offset; codes = codes[1:] {
 		at += codes[0].size
 	}
 	return codes
