@@ -175,12 +175,13 @@ func (p *program) entryRecipes(s *state) []*recipe {
 			continue
 		}
 		depth := -s.values[anchor].offset
+		// The slot comes first: on another way here, the register may have changed since it was saved.
 		find := func(v value, own backtrace.Register) value {
-			if own != none && s.values[own] == v {
-				return initial(own)
-			}
 			if at, saved := s.savedAt(v); saved {
 				return value{kind: loaded, base: anchor, offset: depth + at.offset}
+			}
+			if own != none && s.values[own] == v {
+				return initial(own)
 			}
 			if holder := slices.Index(s.values[:p.pc], v); holder >= 0 {
 				return initial(backtrace.Register(holder))

@@ -63,7 +63,7 @@ func (p *program) recipes(pc backtrace.PC, start backtrace.Address, registers *b
 	for _, exit := range exits {
 		if p.agree(reached, exit) {
 			// The exit names the register that the code itself trusts, and may know where more are saved.
-			return append([]*recipe{exit.joined(entries)}, entries...)
+			return []*recipe{exit.joined(entries, p.sp)}
 		}
 	}
 	if reached.assumed && len(exits) > 0 && exits[0].doubt <= pastCall {
@@ -94,11 +94,12 @@ type recipe struct {
 }
 
 // joined returns r with the saved registers as the function's entry shows them, where it does.
-func (r *recipe) joined(entries []*recipe) *recipe {
-	if len(entries) == 0 {
+func (r *recipe) joined(entries []*recipe, sp backtrace.Register) *recipe {
+	i := slices.IndexFunc(entries, func(entry *recipe) bool { return entry.values[sp].base == r.values[sp].base })
+	if i < 0 {
 		return r
 	}
-	joined := *entries[0]
+	joined := *entries[i]
 	for i, v := range joined.values {
 		if v.kind == unknown && r.values[i].kind == loaded && len(r.pending) == 0 {
 			joined.values[i] = r.values[i]
