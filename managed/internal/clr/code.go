@@ -56,17 +56,10 @@ const (
 	maxHeaderSearch = 256 << 10
 
 	thumbBit = 1
-	// lastStubKind is the highest number that stands in place of a code header's address.
-	lastStubKind = 15
 )
 
-var stubKinds = [lastStubKind + 1]string{
-	1: "jump stub", 2: "precode", 3: "ReadyToRun helper stub", 4: "precode", 5: "precode",
-	6: "virtual dispatch stub", 7: "virtual resolve stub", 8: "virtual lookup stub", 9: "vtable call stub",
-	10: "call-counting stub",
-}
-
 // CodeAt says what holds the byte at a. An error means that the records which would tell are absent or damaged.
+// Some stubs are told by their bytes, so it is best not asked about code that is known to be native.
 func (r *Runtime) CodeAt(a backtrace.Address) (Code, error) {
 	if r.unusable != nil {
 		return Code{}, r.unusable
@@ -76,6 +69,11 @@ func (r *Runtime) CodeAt(a backtrace.Address) (Code, error) {
 		if err != nil {
 			if jit := r.searchForHeader(a); jit != nil {
 				return Code{JIT: jit}, nil
+			}
+		}
+		if code == (Code{}) {
+			if kind := r.stubByShape(a); kind != "" {
+				return Code{Stub: kind}, nil
 			}
 		}
 		return code, err
@@ -90,7 +88,7 @@ func (r *Runtime) lookUp(a backtrace.Address) (Code, error) {
 	case s.module != 0:
 		return Code{ReadyToRun: &ReadyToRun{s.Range, s.module}}, nil
 	case s.heap == 0:
-		return Code{Stub: "precode"}, nil
+		return Code{Stub: precode}, nil
 	}
 	in := r.reader()
 	if used := in.word(s.heap, 3*r.word); in.err != nil || a > used {

@@ -29,6 +29,9 @@ type Frame struct {
 	Helper *backtrace.Registers
 	// TransitionBlock is the block that Caller comes from, or 0.
 	TransitionBlock backtrace.Address
+	// Protected are the objects that a HelperMethodFrame keeps alive. Under Environment.FailFast, before .NET 9,
+	// they are its arguments.
+	Protected []backtrace.Address
 }
 
 const (
@@ -96,7 +99,8 @@ func (r *Runtime) readFrame(address backtrace.Address, kind FrameType) Frame {
 	case HijackFrame:
 		f.Caller = r.hijackedCaller(address)
 	default:
-		if strings.HasPrefix(string(kind), string(HelperMethodFrame)) {
+		if variant, isHelper := strings.CutPrefix(string(kind), string(HelperMethodFrame)); isHelper {
+			f.Protected = r.protected(address.Add(6*w), variant)
 			if f.Caller, f.Helper = r.helperState(address.Add(6 * w)); f.Caller != nil {
 				method = r.peek(address, 2*w)
 			}
@@ -233,6 +237,19 @@ func (r *Runtime) helperState(state backtrace.Address) (caller, helper *backtrac
 		}
 	}
 	return caller, nil
+}
+
+// protected reads the pointers to references that follow a helper's LazyMachState.
+func (r *Runtime) protected(state backtrace.Address, variant string) (objects []backtrace.Address) {
+	n := int64(len(machines[r.arch].captured))
+	end := 2*n + 5
+	if r.arch == backtrace.X64 {
+		end += n
+	}
+	for i := range int64(slices.Index([]string{"", "_1OBJ", "_2OBJ", "_3OBJ"}, variant)) {
+		objects = append(objects, r.peek(r.peek(state, (end+i)*r.word), 0))
+	}
+	return objects
 }
 
 func (r *Runtime) context(address backtrace.Address) *backtrace.Registers {

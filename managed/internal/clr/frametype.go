@@ -89,7 +89,7 @@ func (r *Runtime) className(vtable backtrace.Address) FrameType {
 	if info == 0 {
 		return ""
 	}
-	mangled, err := r.text(r.image.constantPointer(r.arch, info.Add(r.word)))
+	mangled, err := r.cString(r.image.constantPointer(r.arch, info.Add(r.word)))
 	if name := strings.TrimLeft(mangled, "0123456789"); err == nil && name != mangled && strings.Contains(name, "Frame") {
 		return FrameType(name)
 	}

@@ -86,7 +86,7 @@ func (r *Runtime) readMethod(address backtrace.Address) (*Method, error) {
 	m.Module, _ = r.Module(m.table.module)
 	switch m.Kind {
 	case Dynamic:
-		m.Name.Name, m.Nameless = r.text(r.peek(address, l.dynamicName))
+		m.Name.Name, m.Nameless = r.cString(r.peek(address, l.dynamicName))
 		if strings.HasPrefix(m.Name.Name, "IL_STUB") {
 			m.Kind = ILStub
 		}
@@ -151,8 +151,8 @@ func (r *Runtime) arrayMethod(t *methodTable, slot uint16) (names.Method, error)
 	return names.Method{Owner: owner, Name: accessors[min(int(slot-virtuals), len(accessors)-1)]}, nil
 }
 
-// text reads a name in UTF-8.
-func (r *Runtime) text(a backtrace.Address) (string, error) {
+// cString reads a name in UTF-8.
+func (r *Runtime) cString(a backtrace.Address) (string, error) {
 	c := cursor.At(memory.ReaderAt(r.memory, a), 0)
 	name := c.CString(maxNameLength)
 	if c.Err() != nil {

@@ -15,7 +15,8 @@ import (
 type Module struct {
 	// Address is that of the runtime's record.
 	Address backtrace.Address
-	// Name is the simple name. NameAddress is where it lies, in the metadata, so in a mapping of the file.
+	// Name is the file's name without its extension, or else the simple name. NameAddress is where the simple
+	// name lies: in the metadata, so in a mapping of the file.
 	Name        string
 	NameAddress backtrace.Address
 	// Path is empty for an assembly that was loaded from bytes, emitted, or taken from a bundle.
@@ -66,7 +67,7 @@ func (r *Runtime) readModule(address backtrace.Address) (*Module, error) {
 	if m.Path != "" { // the name itself may be in a file that is missing, or is not the right one
 		m.Name = strings.TrimSuffix(path.Base(m.Path), path.Ext(m.Path))
 	} else {
-		m.Name, _ = r.text(m.NameAddress)
+		m.Name, _ = r.cString(m.NameAddress)
 	}
 	if hasImage {
 		r.readImporter(m, r.peek(address, offset))

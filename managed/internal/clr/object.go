@@ -99,7 +99,7 @@ func (r *Runtime) Exception(object backtrace.Address) (*Exception, error) {
 		} else if err != nil {
 			break
 		}
-		e := &Exception{Message: r.readString(r.peek(object, fields.message)), Trace: r.readTrace(r.peek(object, fields.trace))}
+		e := &Exception{Message: r.Text(r.peek(object, fields.message)), Trace: r.readTrace(r.peek(object, fields.trace))}
 		if name, err := r.Type(t.address); err == nil {
 			e.Type = name
 		}
@@ -182,8 +182,12 @@ func (r *Runtime) findFields(t *methodTable, offsets map[string]*int64) {
 	}
 }
 
-// readString returns a string object's text, with an ellipsis where it is cut short, or "" if it is no string.
-func (r *Runtime) readString(object backtrace.Address) string {
+// Text returns the text of a string object, such as the message given to FailFast, with an ellipsis where it is
+// cut short. It returns "" for anything else.
+func (r *Runtime) Text(object backtrace.Address) string {
+	if r.unusable != nil {
+		return ""
+	}
 	t, err := r.tableOfObject(object)
 	if err != nil || t.isArray() || t.flags&(hasComponents|0xffff) != stringFlags {
 		return ""

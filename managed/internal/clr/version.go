@@ -128,8 +128,9 @@ func (r *Runtime) fitsLayout() bool {
 	if r.table.codeRoot == 0 {
 		return false
 	}
-	// The root of a list points at a section, whose third word is a JIT manager.
-	if manager := r.peek(r.peek(r.table.codeRoot, 0), 2*r.word); r.image.extent.Contains(r.peek(manager, 0)) == r.layout.rangeMap {
+	// The root of a list points at a section, which begins with its bounds. A level of the tree begins with nulls.
+	first := r.peek(r.table.codeRoot, 0)
+	if start := r.peek(first, 0); (start != 0 && start < r.peek(first, r.word)) == r.layout.rangeMap {
 		return false
 	}
 	list, err := r.readThreads()

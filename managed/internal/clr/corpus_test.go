@@ -1,0 +1,405 @@
+package clr
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/backtrace/core"
+	"github.com/stackstitch/stackstitch/internal/images"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/managed/internal/metadata"
+	"github.com/stackstitch/stackstitch/managed/internal/pefile"
+)
+
+// dump is a core of the corpus, with a runtime attached.
+type dump struct {
+	*Runtime
+	// stem is the core's path without its extension.
+	stem    string
+	process *backtrace.Process
+}
+
+func openDump(t testing.TB, path string, withImages bool) *dump {
+	file, err := os.Open(path)
+	require.NoError(t, err)
+	t.Cleanup(func() { file.Close() })
+	info, err := file.Stat()
+	require.NoError(t, err)
+	crash, err := core.Read(file, info.Size())
+	require.NoError(t, err)
+	p := crash.Processes[0]
+	d := &dump{stem: strings.TrimSuffix(path, ".core"), process: p}
+	host := Host{Regions: p.Regions, Complete: p.Source != backtrace.Createdump}
+	for _, name := range []string{"Crasher", "libcoreclr.so"} {
+		if i := slices.IndexFunc(p.Modules, func(m *backtrace.Module) bool { return m.Name() == name }); i >= 0 {
+			host.Module = p.Modules[i]
+		}
+	}
+	for _, thread := range p.Threads {
+		host.Threads = append(host.Threads, thread.ID)
+	}
+	if !withImages {
+		d.Runtime = Attach(p.Arch, p.Memory, host)
+		return d
+	}
+	finder := images.New(p, images.Options{Sysroot: filepath.Join(path, "../../sysroot")})
+	t.Cleanup(func() { finder.Close() })
+	host.Image, err = elffile.Open(finder.Image(host.Module).File)
+	require.NoError(t, err)
+	mapped := memory.IndexModules(p.Modules)
+	host.Metadata = func(m *Module) (*metadata.Assembly, error) {
+		module := mapped.At(m.Image.Start)
+		if module == nil {
+			return openAssembly(d.Runtime, m)
+		}
+		image := finder.Image(module).File
+		if image == nil {
+			return nil, errors.New("no file")
+		}
+		offset, _ := module.FileOffset(m.Image.Start)
+		pe, err := pefile.Open(io.NewSectionReader(image, offset, image.Size()))
+		if err != nil {
+			return nil, err
+		}
+		assembly, err := metadata.FromPE(pe)
+		if err == nil {
+			verdict, reason := d.Check(m, assembly)
+			assert.True(t, verdict == Matches || verdict == CannotTell && !host.Complete, "%s %s", m.Name, reason)
+		}
+		return assembly, err
+	}
+	d.Runtime = Attach(p.Arch, images.Overlay(p, finder), host)
+	return d
+}
+
+func openAssembly(r *Runtime, m *Module) (*metadata.Assembly, error) {
+	return metadata.Open(memory.ReaderAt(r.memory, m.Metadata.Start))
+}
+
+// eachDump runs a test on every CoreCLR core of the corpus.
+func eachDump(t *testing.T, withImages bool, test func(*testing.T, *dump)) {
+	root := testkit.Corpus(t)
+	paths, err := filepath.Glob(filepath.Join(root, "*", "*", "*.core"))
+	require.NoError(t, err)
+	for _, path := range paths {
+		if name, _ := filepath.Rel(root, path); !strings.HasPrefix(name, "native") {
+			t.Run(name, func(t *testing.T) { test(t, openDump(t, path, withImages)) })
+		}
+	}
+}
+
+func (d *dump) load(t *testing.T, suffix string, into any) {
+	data, err := os.ReadFile(d.stem + suffix)
+	if errors.Is(err, os.ErrNotExist) {
+		t.Skip("the dump has no " + suffix)
+	}
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(data, into))
+}
+
+type truthFile struct {
+	Crashed   int
+	Exception *backtrace.Exception
+	Threads   map[int]struct {
+		Managed []struct {
+			PC              backtrace.Address
+			Function, Token string
+		}
+	}
+}
+
+type dacThread struct {
+	ID     int
+	Frames []struct {
+		PC, SP uint64
+		Record string
+	}
+	Roots []struct {
+		Value    uint64
+		Interior bool
+		Type     string
+	}
+}
+
+func TestCorpusFramesAreNamed(t *testing.T) {
+	named := 0
+	eachDump(t, true, func(t *testing.T, d *dump) {
+		require.NoError(t, d.Err())
+		assert.Len(t, d.Version().Commit, 40)
+		var truth truthFile
+		d.load(t, ".truth.json", &truth)
+		for _, thread := range truth.Threads {
+			for _, want := range thread.Managed {
+				code, err := d.CodeAt(want.PC)
+				if code.JIT == nil && code.ReadyToRun == nil { // a call can be a method's last instruction
+					code, err = d.CodeAt(want.PC - 1)
+				}
+				require.NoError(t, err, want.Function)
+				if code.ReadyToRun != nil {
+					module, err := d.Module(code.ReadyToRun.Module)
+					require.NoError(t, err)
+					require.NotEmpty(t, module.Name)
+					continue
+				}
+				require.NotNil(t, code.JIT, "%v %s", want.PC, want.Function)
+				method, err := d.Method(code.JIT.MethodDesc)
+				require.NoError(t, err, want.Function)
+				if want.Function == "" { // the DAC has no name either
+					continue
+				}
+				require.NoError(t, method.Nameless, want.Function)
+				named++
+				if method.Kind == Dynamic || method.Kind == ILStub {
+					require.True(t, strings.HasSuffix(want.Function, "."+method.Name.Name), want.Function)
+					continue
+				}
+				require.Equal(t, want.Function, method.Name.Function())
+				require.Equal(t, want.Token, method.Token.String())
+			}
+		}
+	})
+	t.Log(named, "JIT frames named")
+}
+
+// The runtime's perf map lists every method that it compiled, on a stack or not.
+func TestCorpusPerfMaps(t *testing.T) {
+	line := regexp.MustCompile(`(?m)^(?:0x)?([0-9a-fA-F]+) ([0-9a-f]+) .*?::([^(\n]+)\(.*$`)
+	methods := 0
+	eachDump(t, true, func(t *testing.T, d *dump) {
+		text, err := os.ReadFile(filepath.Join(d.stem, "../perf.map"))
+		if err != nil || !d.host.Complete {
+			t.Skip("needs a whole core and its perf map")
+		}
+		for _, fields := range line.FindAllStringSubmatch(string(text), -1) {
+			if strings.Contains(fields[0], "[PreJIT]") {
+				continue
+			}
+			address, _ := strconv.ParseUint(fields[1], 16, 64)
+			size, _ := strconv.ParseUint(fields[2], 16, 64)
+			start := backtrace.Address(address) &^ thumbBit
+			code, err := d.CodeAt(start + backtrace.Address(size) - 1)
+			require.NoError(t, err, fields[0])
+			if code.ReadyToRun != nil {
+				continue
+			}
+			require.NotNil(t, code.JIT, fields[0])
+			require.Equal(t, backtrace.Range{Start: start, End: start + backtrace.Address(size)}, code.JIT.Range, fields[0])
+			require.Equal(t, code.JIT, d.searchForHeader(code.JIT.End-1), fields[0])
+			_, err = d.Clauses(code.JIT)
+			require.NoError(t, err, fields[0])
+			method, err := d.Method(code.JIT.MethodDesc)
+			require.NoError(t, err, fields[0])
+			require.NoError(t, method.Nameless, fields[0])
+			// One line of the corpus's maps has lost its name's last letter.
+			require.Contains(t, []string{method.Name.Name, method.Name.Name[:len(method.Name.Name)-1]}, fields[3])
+			require.Len(t, method.Name.Arguments, len(method.Name.GenericParameters), fields[0])
+			require.Len(t, method.Name.Owner.Arguments, len(method.Name.Owner.GenericParameters), fields[0])
+			methods++
+		}
+	})
+	t.Log(methods, "methods")
+}
+
+func TestCorpusStubs(t *testing.T) {
+	line := regexp.MustCompile(`(?m)^(?:0x)?([0-9a-fA-F]+) [0-9a-f]+ stub<\d+> (\w+)`)
+	kinds := map[string]string{
+		"AllocateTemporaryEntryPoints": precode, "GenerateLookupStub": lookupStub, "GenerateResolveStub": resolveStub,
+		"GenerateDispatchStub": dispatchStub, "GenerateVTableCallStub": vtableStub,
+	}
+	eachDump(t, true, func(t *testing.T, d *dump) {
+		text, err := os.ReadFile(filepath.Join(d.stem, "../perf.map"))
+		if err != nil || !d.host.Complete {
+			t.Skip("needs a whole core and its perf map")
+		}
+		for _, fields := range line.FindAllStringSubmatch(string(text), -1) {
+			address, _ := strconv.ParseUint(fields[1], 16, 64)
+			code, err := d.CodeAt(backtrace.Address(address) + 3)
+			require.NoError(t, err)
+			require.Equal(t, kinds[fields[2]], code.Stub, fields[0])
+		}
+	})
+}
+
+func checkChains(t *testing.T, d *dump) {
+	var threads []dacThread
+	d.load(t, ".dac.json", &threads)
+	for _, want := range threads {
+		thread, err := d.Thread(want.ID, 0)
+		require.NoError(t, err)
+		require.NotNil(t, thread, "thread %d", want.ID)
+		require.NoError(t, thread.Broken)
+		for i, row := range want.Frames {
+			if row.Record == "" {
+				continue
+			}
+			at := slices.IndexFunc(thread.Frames, func(f Frame) bool { return uint64(f.Address) == row.SP })
+			require.GreaterOrEqual(t, at, 0, "thread %d: %s at %#x", want.ID, row.Record, row.SP)
+			frame := thread.Frames[at]
+			require.Equal(t, FrameType(row.Record), frame.Type)
+			if frame.Type == PrestubMethodFrame {
+				assert.NotZero(t, frame.MethodDesc)
+			}
+			if i+1 == len(want.Frames) || want.Frames[i+1].Record != "" || row.Record == "GCFrame" || frame.Idle || frame.Type == catchHandlerFrame {
+				continue
+			}
+			if frame.Helper != nil {
+				pc, _ := frame.Helper.Get(d.arch.PC())
+				assert.True(t, d.image.extent.Contains(pc), "%s at %v", frame.Type, frame.Address)
+				continue
+			}
+			require.NotNil(t, frame.Caller, "%s at %v", frame.Type, frame.Address)
+			pc, _ := frame.Caller.Get(d.arch.PC())
+			sp, _ := frame.Caller.Get(d.arch.SP())
+			if code, _ := d.CodeAt(pc - 1); code.JIT != nil {
+				if method, _ := d.Method(code.JIT.MethodDesc); method != nil && method.Kind == ILStub && uint64(sp) < want.Frames[i+1].SP {
+					continue // the DAC hides IL stubs
+				}
+			}
+			if i == 0 && slices.ContainsFunc(d.process.Threads, func(native *backtrace.Thread) bool {
+				running, _ := native.Registers.Get(d.arch.PC())
+				return native.ID == want.ID && uint64(running) == row.PC && row.PC == want.Frames[1].PC
+			}) {
+				continue // the thread is back in managed code, and has yet to mark the Frame idle
+			}
+			if frame.Type == SoftwareExceptionFrame && d.image.extent.Contains(pc) {
+				continue // the DAC unwinds from the runtime's own code to the managed caller
+			}
+			assert.Equal(t, backtrace.Address(want.Frames[i+1].PC)|thumbBit, pc|thumbBit, "%s at %v", frame.Type, frame.Address)
+			assert.Equal(t, backtrace.Address(want.Frames[i+1].SP), sp, "%s at %v", frame.Type, frame.Address)
+		}
+	}
+}
+
+func TestCorpusChains(t *testing.T) { eachDump(t, true, checkChains) }
+
+func TestCorpusWithoutImages(t *testing.T) {
+	eachDump(t, false, func(t *testing.T, d *dump) {
+		require.NoError(t, d.Err())
+		if d.host.Complete {
+			assert.Len(t, d.Version().Commit, 40)
+		}
+		// The records alone must tell the version, but for .NET 5, which is laid out as 6 is.
+		module := *d.host.Module
+		blind := Attach(d.arch, d.memory, Host{Module: &module, Threads: d.host.Threads})
+		if major := d.Version().Major; major != 5 {
+			assert.Equal(t, major, blind.inferMajor())
+		}
+		checkChains(t, d)
+	})
+}
+
+func TestCorpusEveryFrameHasAType(t *testing.T) {
+	eachDump(t, true, func(t *testing.T, d *dump) {
+		known := 0
+		for _, native := range d.process.Threads {
+			sp, _ := native.Registers.Get(d.arch.SP())
+			thread, err := d.Thread(native.ID, sp)
+			require.NoError(t, err)
+			if thread == nil {
+				continue
+			}
+			known++
+			require.NoError(t, thread.Broken)
+			if bySP, _ := d.Thread(0, sp); thread.Stack.Contains(sp) {
+				assert.Equal(t, thread, bySP)
+			}
+			for _, frame := range thread.Frames {
+				require.NotEmpty(t, frame.Type)
+				if d.layout.frameIdentifiers == nil {
+					assert.Equal(t, frame.Type, d.frameSlots()[d.peek(frame.Address, 0)], "type information against g_dacTable")
+				}
+				if frame.Caller != nil && frame.Type != SoftwareExceptionFrame && !frame.Interrupted {
+					pc, _ := frame.Caller.Get(d.arch.PC())
+					assert.True(t, d.callsFromManaged(frame, 0) || d.image.extent.Contains(pc), "%s at %v", frame.Type, frame.Address)
+				}
+			}
+			if h := thread.Hijack; h != nil {
+				code, _ := d.CodeAt(h.Original)
+				assert.True(t, code.JIT != nil || code.ReadyToRun != nil, "hijacked from %v", h.Original)
+				assert.True(t, d.image.extent.Contains(d.peek(h.Slot, 0)) || d.peek(h.Slot, 0) == h.Original)
+			}
+		}
+		assert.GreaterOrEqual(t, known, 2)
+	})
+}
+
+func TestCorpusReferencesAreValid(t *testing.T) {
+	counts := map[Validity]int{}
+	eachDump(t, true, func(t *testing.T, d *dump) {
+		var threads []dacThread
+		d.load(t, ".dac.json", &threads)
+		for _, thread := range threads {
+			for _, root := range thread.Roots {
+				if root.Interior || root.Value == 0 || root.Type == "" {
+					continue
+				}
+				object := d.Object(backtrace.Address(root.Value))
+				counts[object.Validity]++
+				require.NotEqual(t, Invalid, object.Validity, "%#x %s", root.Value, root.Type)
+				if d.host.Complete {
+					require.Equal(t, Valid, object.Validity)
+					if !strings.Contains(root.Type, "<") {
+						assert.Equal(t, root.Type, object.Type.FullName())
+					}
+					assert.Equal(t, Invalid, d.Object(backtrace.Address(root.Value)-backtrace.Address(d.word)).Validity)
+				}
+			}
+		}
+	})
+	t.Log(counts[Valid], "valid,", counts[Unknown], "unknown")
+}
+
+func TestCorpusExceptions(t *testing.T) {
+	eachDump(t, true, func(t *testing.T, d *dump) {
+		if !strings.Contains(d.stem, "unhandled") {
+			t.Skip("no exception")
+		}
+		thread, err := d.Thread(d.process.PID, 0)
+		require.NoError(t, err)
+		e, err := d.Exception(thread.Exception)
+		require.NoError(t, err)
+		assert.Equal(t, "System.InvalidOperationException", e.Type.FullName())
+		assert.Equal(t, "order has no customer", e.Message)
+		require.NotNil(t, e.Inner)
+		assert.Equal(t, "System.NullReferenceException", e.Inner.Type.FullName())
+		assert.Equal(t, "Object reference not set to an instance of an object.", e.Inner.Message)
+		assert.Nil(t, e.Inner.Inner)
+		for exception, want := range map[*Exception][]string{e: {"Unhandled", "Main"}, e.Inner: {"NameLength", "Unhandled"}} {
+			var got []string
+			for _, element := range exception.Trace {
+				method, err := d.Method(element.MethodDesc)
+				require.NoError(t, err)
+				got = append(got, method.Name.Name)
+				if code, _ := d.CodeAt(element.IP); code.JIT != nil {
+					assert.Equal(t, element.MethodDesc, code.JIT.MethodDesc)
+				}
+			}
+			assert.Equal(t, want, got)
+		}
+	})
+}
+
+func BenchmarkAttach(b *testing.B) {
+	for _, set := range []string{"x64-net8", "x64-net10"} {
+		d := openDump(b, testkit.Corpus(b, set, "pinvoke", "kernel.core"), true)
+		b.Run(set, func(b *testing.B) {
+			for b.Loop() {
+				Attach(d.arch, d.memory, d.host)
+			}
+		})
+	}
+}
