@@ -1,0 +1,52 @@
+// Package annotate is stackstitch as a library: it turns pasted backtraces, core files and packs into one report.
+package annotate
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// Options say where the crashed program's files are, and what to report. The zero value suits the machine
+// that crashed.
+type Options struct {
+	// Sysroot is a folder that stands for the root of the machine that crashed. With one, no file of this
+	// machine stands in for one of that.
+	Sysroot string
+	// Images are files, and folders to search recursively, for programs, libraries, assemblies and symbols.
+	Images []string
+	// PerfMap is the path of the process's perf map, which names JIT-compiled code.
+	PerfMap string
+	// SymbolServers and Debuginfod are the URLs to fetch missing files from. With none, no network is used.
+	// "microsoft" stands for Microsoft's symbol server.
+	SymbolServers, Debuginfod []string
+
+	// Arch is the architecture of pasted text, in place of the one inferred.
+	Arch backtrace.Arch
+	// Thread is the id of the only thread to report, or 0 for all.
+	Thread int
+	// GC asks for the live references of each managed frame.
+	GC bool
+
+	// Stdin is read for the input "-".
+	Stdin io.Reader
+	// Progress is a terminal on which to show long work, or nil.
+	Progress io.Writer
+}
+
+// Run reads the inputs, which are paths or "-", as accounts of one crash. They are told apart by their content.
+// A damaged crash still gives a report, which says what is missing; an error means that nothing could be read.
+func Run(ctx context.Context, inputs []string, options Options) (*report.Report, error) {
+	opened, err := open(ctx, inputs, options)
+	if err != nil {
+		return nil, err
+	}
+	made, err := opened.report(ctx, options)
+	if err = errors.Join(err, opened.close()); err != nil {
+		return nil, err
+	}
+	return made, nil
+}

@@ -1,0 +1,133 @@
+package annotate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/annotate/internal/rules"
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/version"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// report walks, explains and assembles.
+func (d *dossier) report(ctx context.Context, options Options) (*report.Report, error) {
+	evidence := rules.Evidence{Messages: d.crash.Messages, CutShort: d.cutShort}
+	for _, process := range d.crash.Processes {
+		evidence.Targets = append(evidence.Targets, walk.NewTarget(process, d.sources[process]))
+	}
+	var err error
+	if evidence.Stacks, err = walkAll(ctx, evidence.Targets, options.GC); err != nil {
+		return nil, err
+	}
+	if d.fetcher != nil {
+		evidence.Fetched, evidence.FetchFailures = true, d.fetcher.Failures()
+	}
+	explanation := rules.Explain(evidence)
+
+	made := &report.Report{
+		Schema: report.Schema, Tool: version.Tool,
+		Verdict: explanation.Verdict, Runtime: explanation.Runtime, Signal: explanation.Signal, Signature: explanation.Signature,
+		Modules: modulesOf(evidence), Blame: explanation.Blame,
+		Threads: make([]report.Thread, 0, len(evidence.Stacks)), Findings: append([]report.Finding{}, explanation.Findings...),
+	}
+	for _, process := range d.crash.Processes {
+		made.Arch, made.PID, made.Command = cmp.Or(made.Arch, process.Arch), cmp.Or(made.PID, process.PID), cmp.Or(made.Command, process.Command)
+		if process.Source != "" && !slices.Contains(made.Sources, process.Source) {
+			made.Sources = append(made.Sources, process.Source)
+		}
+	}
+	for _, stack := range evidence.Stacks {
+		made.Threads = append(made.Threads, threadOf(stack, options.GC))
+	}
+	if options.Thread != 0 {
+		return made, keepThread(made, options.Thread)
+	}
+	return made, nil
+}
+
+func threadOf(stack *walk.Stack, gc bool) report.Thread {
+	source := stack.Thread
+	thread := report.Thread{
+		ID: source.ID, Name: source.Name, Crashed: source.Crashed, End: stack.End, EndReason: stack.EndReason,
+		Exception: stack.Exception, Frames: make([]report.Frame, len(stack.Frames)),
+	}
+	for r, value := range source.Registers.All() {
+		if name := stack.Target.Process.Arch.RegisterName(r); name != "" {
+			if thread.Registers == nil {
+				thread.Registers = map[string]backtrace.Address{}
+			}
+			thread.Registers[name] = value
+		}
+	}
+	for i := range stack.Frames {
+		if thread.Frames[i] = stack.Frames[i].Frame; !gc {
+			thread.Frames[i].GCRefs = nil
+		}
+	}
+	return thread
+}
+
+func modulesOf(evidence rules.Evidence) []report.Module {
+	var modules []report.Module
+	for _, used := range walk.UsedModules(evidence.Targets, evidence.Stacks) {
+		module := report.Module{Name: used.Module.Name(), Base: walk.BaseOf(used.Module), ID: used.Module.ID, Image: used.Image.Status}
+		if used.Module.Path != module.Name {
+			module.Path = used.Module.Path
+		}
+		if module.ID == "" && module.Image == backtrace.Verified {
+			module.ID = used.Image.ID
+		}
+		isSame := func(other report.Module) bool {
+			return other.Name == module.Name && other.Path == module.Path && other.ID == module.ID &&
+				(module.Base == nil || other.Base != nil && *other.Base == *module.Base)
+		}
+		if !slices.ContainsFunc(modules, isSame) {
+			modules = append(modules, module)
+		}
+	}
+	return modules
+}
+
+// keepThread drops the threads with other ids, and what was found of their frames but for the cause.
+func keepThread(made *report.Report, id int) error {
+	kept := map[int]int{} // old index to new
+	var threads []report.Thread
+	var ids []int
+	for i, thread := range made.Threads {
+		if thread.ID == id {
+			kept[i] = len(threads)
+			threads = append(threads, thread)
+		} else if thread.ID != 0 {
+			ids = append(ids, thread.ID)
+		}
+	}
+	if len(threads) == 0 {
+		const shown = 20
+		return fmt.Errorf("there is no thread %d; the input has %d with an id, beginning with %v", id, len(ids), ids[:min(len(ids), shown)])
+	}
+	made.Threads, made.OmittedThreads = threads, len(made.Threads)-len(threads)
+	if made.Blame != nil {
+		if index, isKept := kept[made.Blame.Thread]; isKept {
+			made.Blame.Thread = index
+		} else {
+			made.Blame = nil
+		}
+	}
+	findings := made.Findings[:0]
+	for _, finding := range made.Findings {
+		if finding.Thread != nil {
+			if index, isKept := kept[*finding.Thread]; isKept {
+				finding.Thread = &index
+			} else if finding.Thread, finding.Frame = nil, nil; !finding.Code.IsCause() {
+				continue
+			}
+		}
+		findings = append(findings, finding)
+	}
+	made.Findings = findings
+	return nil
+}

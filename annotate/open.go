@@ -1,0 +1,141 @@
+package annotate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/fetch"
+	"github.com/stackstitch/stackstitch/internal/images"
+	"github.com/stackstitch/stackstitch/internal/input"
+	"github.com/stackstitch/stackstitch/internal/perfmap"
+	"github.com/stackstitch/stackstitch/internal/symbols"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// dossier is a crash, with the sources of each of its processes.
+type dossier struct {
+	crash   backtrace.Crash
+	sources map[*backtrace.Process]walk.Sources
+	// cutShort names the compressed inputs that end too soon.
+	cutShort []string
+	// fetcher is nil unless the user named a server.
+	fetcher *fetch.Client
+	files   []openFile
+}
+
+// openFile is whatever reads files on the report's behalf.
+type openFile interface {
+	// Err returns a read that failed after the file was opened.
+	Err() error
+	Close() error
+}
+
+func open(ctx context.Context, names []string, options Options) (*dossier, error) {
+	if len(names) == 0 {
+		return nil, errors.New("no input was given")
+	}
+	d := &dossier{sources: map[*backtrace.Process]walk.Sources{}}
+	if err := d.read(ctx, names, options); err != nil {
+		return nil, errors.Join(err, d.close())
+	}
+	return d, nil
+}
+
+func (d *dossier) read(ctx context.Context, names []string, options Options) error {
+	if err := checkPlaces(options); err != nil {
+		return err
+	}
+	perfMap, err := readPerfMap(options.PerfMap)
+	if err != nil {
+		return err
+	}
+	if len(options.SymbolServers)+len(options.Debuginfod) > 0 {
+		servers := fetch.Options{SymbolServers: options.SymbolServers, Debuginfod: options.Debuginfod, Progress: options.Progress}
+		if d.fetcher, err = fetch.New(ctx, servers); err != nil {
+			return err
+		}
+	}
+	for _, name := range names {
+		in, err := input.Open(ctx, name, input.Options{Stdin: options.Stdin, Progress: options.Progress, Arch: options.Arch})
+		if err != nil {
+			return err
+		}
+		d.files = append(d.files, in)
+		if in.Crash == nil {
+			return fmt.Errorf("%s: is a zip file", in.Name)
+		}
+		if in.CutShort {
+			d.cutShort = append(d.cutShort, in.Name)
+		}
+		d.crash.Messages = append(d.crash.Messages, in.Crash.Messages...)
+		for _, process := range in.Crash.Processes {
+			finder := images.New(process, images.Options{Sysroot: options.Sysroot, Paths: options.Images, Fetch: d.fetcher})
+			d.files = append(d.files, finder)
+			d.sources[process] = walk.Sources{Images: finder, Symbols: symbols.New(finder), PerfMap: perfMap}
+		}
+		if err := d.add(in.Name, in.Crash.Processes); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add keeps the processes in input order, but for a core's, which goes first.
+func (d *dossier) add(name string, processes []*backtrace.Process) error {
+	isCore := func(process *backtrace.Process) bool { return process.Source.IsCore() }
+	switch {
+	case !slices.ContainsFunc(processes, isCore):
+		d.crash.Processes = append(d.crash.Processes, processes...)
+	case slices.ContainsFunc(d.crash.Processes, isCore):
+		return fmt.Errorf("%s: is a second core, and a report is of one crash; to compare crashes, use stackstitch group", name)
+	default:
+		d.crash.Processes = slices.Concat(processes, d.crash.Processes)
+	}
+	return nil
+}
+
+// checkPlaces turns a mistyped folder into an error, where it would otherwise show as missing images.
+func checkPlaces(options Options) error {
+	if options.Sysroot != "" {
+		if info, err := os.Stat(options.Sysroot); err != nil {
+			return fmt.Errorf("sysroot: %w", err)
+		} else if !info.IsDir() {
+			return fmt.Errorf("sysroot: %s is not a folder; unpack it, or give a single file as an image", options.Sysroot)
+		}
+	}
+	for _, path := range options.Images {
+		if _, err := os.Stat(path); err != nil {
+			return fmt.Errorf("images: %w", err)
+		}
+	}
+	return nil
+}
+
+func readPerfMap(path string) (walk.PerfMap, error) {
+	if path == "" {
+		return nil, nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("perf map: %w", err)
+	}
+	defer file.Close()
+	read, err := perfmap.Read(file)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return read, nil
+}
+
+// close returns any read that failed, since the walk took that for something that the input lacks.
+func (d *dossier) close() error {
+	var failures []error
+	for _, file := range d.files {
+		failures = append(failures, file.Err(), file.Close())
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,77 @@
+package annotate
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// walkAll returns the stack of every thread: a core's first, then the pasted ones as they were given.
+func walkAll(ctx context.Context, targets []*walk.Target, gc bool) ([]*walk.Stack, error) {
+	var stacks []*walk.Stack
+	for _, target := range targets {
+		for _, thread := range target.Process.Threads {
+			stacks = append(stacks, &walk.Stack{Target: target, Thread: thread})
+		}
+	}
+	var walkers errgroup.Group
+	walkers.SetLimit(runtime.GOMAXPROCS(0))
+	for _, stack := range stacks {
+		walkers.Go(func() error {
+			if ctx.Err() == nil {
+				walkThread(stack, gc)
+			}
+			return ctx.Err()
+		})
+	}
+	if err := walkers.Wait(); err != nil {
+		return nil, err
+	}
+	if crashed := findDumpingThread(stacks); crashed != nil {
+		crashed.Thread.Crashed, crashed.Thread.Signal = true, crashed.Target.Process.Signal
+		walkThread(crashed, gc)
+	}
+	slices.SortStableFunc(stacks, func(a, b *walk.Stack) int { return cmp.Compare(inputLine(a.Thread), inputLine(b.Thread)) })
+	return walk.Merge(stacks), nil
+}
+
+func inputLine(thread *backtrace.Thread) int {
+	if thread.Pasted == nil {
+		return 0
+	}
+	return thread.Pasted.InputLine
+}
+
+// walkThread fills in a stack. As a last resort, a bug of ours costs this thread and no other.
+func walkThread(stack *walk.Stack, gc bool) {
+	defer func() {
+		if bug := recover(); bug != nil {
+			stack.End = report.Failed
+			stack.EndReason = fmt.Sprintf("stackstitch met a bug of its own in this thread (%v). Please report it, with the input.", bug)
+		}
+	}()
+	// The crashed thread's references are always checked, since a bad one explains the crash.
+	*stack = *stack.Target.Walk(stack.Thread, walk.Options{References: gc || stack.Thread.Crashed})
+}
+
+// findDumpingThread returns the thread that crashed in a dump that does not say: the one in which the runtime
+// is waiting for createdump.
+func findDumpingThread(stacks []*walk.Stack) *walk.Stack {
+	if len(stacks) == 0 || slices.ContainsFunc(stacks, func(s *walk.Stack) bool { return s.Thread.Crashed }) {
+		return nil
+	}
+	for _, stack := range stacks {
+		if process := stack.Target.Process; process.Source == backtrace.Createdump && process.Signal != nil && stack.WaitsForChild() {
+			return stack
+		}
+	}
+	return nil
+}

@@ -1,0 +1,106 @@
+package walk
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/dwarfcfi"
+	"github.com/stackstitch/stackstitch/managed"
+)
+
+var (
+	errNoTable    = errors.New("no unwind information describes it")
+	errNoProgress = errors.New("its unwind information leads back down the stack")
+)
+
+// notCodeError is a return address that cannot be one.
+type notCodeError struct{ address backtrace.Address }
+
+func (e notCodeError) Error() string {
+	return fmt.Sprintf("its return address, %v, is not in any code, so the stack may have been overwritten", e.address)
+}
+
+// exactCaller returns the caller that a signal frame or an unwind table gives.
+func (w *walker) exactCaller(s *step) (*step, error) {
+	switch {
+	case s.outermost:
+		return nil, dwarfcfi.ErrOutermost
+	case s.faultWrapper:
+		return w.faultingFrame(s)
+	case s.trampoline != nil:
+		return w.interruptedFrame(s, s.trampoline.Frame(s.floor))
+	}
+	caller, err := w.helperCaller(s), error(nil)
+	if caller == nil {
+		if caller, err = w.tableCaller(s); err != nil {
+			return nil, err
+		}
+	}
+	return caller, w.check(s, caller)
+}
+
+// helperCaller gets past the assembly helpers of NativeAOT that throw or run a handler, whose tables mislead.
+func (w *walker) helperCaller(s *step) *step {
+	if !s.callsManaged || s.code != nil || s.module == nil {
+		return nil
+	}
+	switch record := w.Runtime.HelperCaller(s.module, s.pc, &s.registers); {
+	case record == nil:
+		return nil
+	case record.Interrupted:
+		return w.resume(s, &record.Caller, report.BySignal)
+	default:
+		return w.returnTo(s, &record.Caller, report.ByTransition)
+	}
+}
+
+func (w *walker) tableCaller(s *step) (*step, error) {
+	var registers backtrace.Registers
+	var by report.FoundBy
+	err := errNoTable
+	switch {
+	case s.entry != nil:
+		registers, err = s.entry.Step(s.module.Base, s.pc, s.registers, w.memory)
+		if by = report.ByCFI; s.entry.EHABI {
+			by = report.ByEHABI
+		}
+	case s.isManaged():
+		registers, err = s.code.Step(s.pc, s.registers, w.memory)
+		if by = report.ByJIT; s.code.Kind == managed.ReadyToRunCode {
+			by = report.ByR2R
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if s.entry != nil && s.entry.SignalFrame {
+		return w.resume(s, &registers, report.BySignal), nil
+	}
+	return w.returnTo(s, &registers, by), nil
+}
+
+// check is the one test of progress: it tells why caller cannot have called s.
+func (w *walker) check(s, caller *step) error {
+	if caller.pc.Interrupted() {
+		return nil // a signal may have switched stacks, and may be for a jump to anywhere
+	}
+	// Only a frame that was interrupted can have its return address in a register, and no stack of its own.
+	if caller.floor < s.floor || caller.floor == s.floor && !s.pc.Interrupted() {
+		return errNoProgress
+	}
+	if caller.executable == no {
+		return notCodeError{caller.pc.Address()}
+	}
+	return nil
+}
+
+// doubts reports whether a table's answer should be held against the instructions'.
+func (w *walker) doubts(s, caller *step) bool {
+	// An EHABI entry holds only in the body of a function, and also covers any function after it that has none.
+	if caller.by == report.ByEHABI && s.pc.Interrupted() {
+		return true
+	}
+	return caller.afterCall == no && caller.trampoline == nil
+}

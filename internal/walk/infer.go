@@ -1,0 +1,141 @@
+package walk
+
+import (
+	"errors"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/dwarfcfi"
+)
+
+const (
+	// maxTrialSteps bounds the work that one thread may spend on checking inferred callers.
+	maxTrialSteps = 20_000
+	// convincingSteps exact steps from a candidate do not happen by chance.
+	convincingSteps = 4
+	// maxNestedInferences is how many more frames without tables a trial may cross.
+	maxNestedInferences = 3
+)
+
+// outcome is the result of walking on from a candidate.
+type outcome int
+
+const (
+	refuted outcome = iota
+	undecided
+	confirmed
+)
+
+// inferCaller finds the caller of a frame whose table is missing, or gave the doubtful answer byTable.
+// It returns nil if it knows no better.
+func (w *walker) inferCaller(s, byTable *step) *step {
+	if byTable != nil && w.check(s, byTable) != nil {
+		byTable = nil
+	}
+	if byTable != nil {
+		return w.secondOpinion(s, byTable)
+	}
+	var plausible *step
+	for candidate := range w.candidates(s) {
+		switch w.trial(candidate, maxNestedInferences) {
+		case confirmed:
+			return w.preferRecord(s, candidate)
+		case undecided:
+			if plausible == nil {
+				plausible = candidate
+			}
+		}
+	}
+	if plausible != nil {
+		return plausible
+	}
+	if recorded := w.skipToRecord(s); recorded != nil {
+		return recorded
+	}
+	for candidate := range w.scan(s) {
+		if w.trial(candidate, 1) == confirmed {
+			return candidate
+		}
+	}
+	return nil
+}
+
+// secondOpinion returns the caller that the instructions give, if that is not byTable and does better.
+func (w *walker) secondOpinion(s, byTable *step) *step {
+	for candidate := range w.simulated(s) {
+		if candidate.pc == byTable.pc && candidate.floor == byTable.floor {
+			return nil
+		}
+		if w.admits(s, candidate) && w.trial(candidate, maxNestedInferences) == confirmed {
+			return candidate
+		}
+	}
+	if byTable.afterCall == no && byTable.trampoline == nil && w.trial(byTable, maxNestedInferences) != confirmed {
+		return w.inferCaller(s, nil)
+	}
+	return nil
+}
+
+// preferRecord turns an inferred caller into an exact one, if the runtime recorded the same call.
+func (w *walker) preferRecord(s, inferred *step) *step {
+	if record := w.nextRecord(s); record != nil && w.isRecorded(inferred, record) {
+		if recorded := w.recordedCaller(s, record); record.Interrupted || recorded.pc == inferred.pc {
+			return recorded
+		}
+	}
+	return inferred
+}
+
+// admits applies the tests that need no walk to a candidate caller.
+func (w *walker) admits(s, candidate *step) bool {
+	if w.check(s, candidate) != nil || w.passesRecord(s, candidate) {
+		return false
+	}
+	if s.row < len(w.rows) && candidate.row == s.row {
+		return false // the debugger, which had the tables, named another caller
+	}
+	if candidate.pc.Interrupted() || candidate.trampoline != nil {
+		return true
+	}
+	return candidate.afterCall != no && (candidate.code == nil || candidate.code.MayReturnTo(candidate.pc))
+}
+
+// trial walks on from a candidate, until that reaches something known or goes wrong.
+func (w *walker) trial(s *step, inferences int) outcome {
+	for range convincingSteps {
+		if w.hasRecord(s) {
+			return confirmed
+		}
+		if w.budget--; w.budget < 0 {
+			return undecided
+		}
+		caller, err := w.exactCaller(s)
+		if recorded := w.overrulingRecord(s, caller); recorded != nil || errors.Is(err, dwarfcfi.ErrOutermost) {
+			return confirmed
+		}
+		switch {
+		case err != nil && caller != nil:
+			return refuted
+		case err != nil:
+			return w.trialByInference(s, inferences)
+		case w.passesRecord(s, caller), caller.afterCall == no && caller.trampoline == nil:
+			return refuted
+		case caller.pc.Interrupted() && caller.executable == no && s.by.Inferred():
+			return refuted // any words at all can be read as a signal frame
+		}
+		s = caller
+	}
+	return confirmed
+}
+
+func (w *walker) trialByInference(s *step, inferences int) outcome {
+	if inferences > 0 {
+		for candidate := range w.candidates(s) {
+			// The frame pointer leads on from wrong candidates as well as from right ones.
+			usesInheritedFP := candidate.by == report.ByFramePointer && s.by != report.ByFramePointer
+			if !usesInheritedFP && w.trial(candidate, inferences-1) == confirmed {
+				return confirmed
+			}
+		}
+	}
+	return undecided
+}

@@ -1,0 +1,60 @@
+// Package walk turns each thread of a Crash into a stack of named frames.
+package walk
+
+import (
+	"strings"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// Stack is one thread, walked and named.
+type Stack struct {
+	Target *Target
+	Thread *backtrace.Thread
+	// Pasted is the thread's own pasted stack, or another input's view of the same thread, or nil.
+	Pasted    *backtrace.PastedStack
+	Frames    []Frame
+	End       report.End
+	EndReason string
+	Exception *report.Exception
+}
+
+// Frame is a frame of the report, with the evidence that only the rules need.
+type Frame struct {
+	report.Frame
+	// At is valid when PC is set.
+	At backtrace.PC
+	// Registers are those known to be valid in this frame, or nil.
+	Registers *backtrace.Registers
+	// Image is the module that holds the code, or nil.
+	Image *backtrace.Module
+	// Row is the pasted row that shows this frame, or nil.
+	Row *backtrace.Frame
+	// Signal is the signal that interrupted this frame, where a signal frame keeps it.
+	Signal *backtrace.Signal
+	// Mismatch is set when this frame's unwind table and the runtime's record disagree about its caller.
+	Mismatch *Mismatch
+	// NotSafepoint is set when a managed return address is one that the method's GC info does not allow.
+	NotSafepoint bool
+}
+
+// Mismatch holds the two answers for a caller's stack pointer.
+type Mismatch struct {
+	ByTable, ByRecord backtrace.Address
+	// Record is the type of the runtime's explicit Frame.
+	Record string
+}
+
+// WaitsForChild reports whether the runtime itself is waiting for a child process, as it does for createdump.
+func (s *Stack) WaitsForChild() bool {
+	for i := 1; i < min(len(s.Frames), 4); i++ {
+		callee := s.Frames[i-1].Function
+		if strings.Contains(callee, "wait4") || strings.Contains(callee, "waitpid") {
+			if image := s.Frames[i].Image; image != nil && image == s.Target.Runtime.Identity().Module {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,170 @@
+package walk
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/dwarfcfi"
+	"github.com/stackstitch/stackstitch/managed"
+)
+
+const (
+	// maxFrames is twice what an 8 MB stack holds of the smallest frames.
+	maxFrames = 1 << 20
+	// maxStackSwitches bounds the signal frames of a thread, since only they may move SP downwards.
+	maxStackSwitches = 64
+)
+
+var (
+	errFrameLimit = fmt.Errorf("the stack is deeper than the limit of %d frames", maxFrames)
+	errCircular   = fmt.Errorf("the signal frames lead in a circle, or past the limit of %d", maxStackSwitches)
+)
+
+// step is one physical frame, before it has a name.
+type step struct {
+	*site
+	registers backtrace.Registers
+	by        report.FoundBy
+	// floor is SP, or a lower bound of it where SP is unknown.
+	floor backtrace.Address
+	// lastFP is the last known value of the frame pointer. It may be stale, so it only suggests callers.
+	lastFP backtrace.Address
+	// row counts the pasted rows that this frame and its callees account for.
+	row int
+	// gap is set when frames may be missing between this one and its callee.
+	gap bool
+	// callsManaged is set when the callee is a managed frame.
+	callsManaged bool
+	signal       *backtrace.Signal
+	mismatch     *Mismatch
+	transitions  []*managed.Transition
+}
+
+// walker unwinds one thread.
+type walker struct {
+	*Target
+	arch backtrace.Arch
+	// memory has the thread's hijacked return address put back.
+	memory backtrace.Memory
+	first  *step
+	// steps are the frames chosen so far.
+	steps   []*step
+	records []managed.Transition
+	// rows are the return addresses that a debugger printed for the thread.
+	rows []backtrace.Address
+	// budget is the number of trial steps left for checking inferred callers.
+	budget int
+}
+
+// newWalker returns nil if there is nothing to walk from.
+func newWalker(t *Target, thread *backtrace.Thread) *walker {
+	arch := t.Process.Arch
+	pc, hasPC := arch.InterruptedPC(&thread.Registers)
+	sp, hasSP := thread.Registers.Get(arch.SP())
+	if !hasPC || !hasSP || t.abi == nil {
+		return nil
+	}
+	record := t.Runtime.Thread(thread)
+	w := &walker{Target: t, arch: arch, memory: t.Memory, records: record.Transitions, budget: maxTrialSteps}
+	if record.Hijack != nil {
+		w.memory = unhijacked{t.Memory, arch, *record.Hijack}
+	}
+	if thread.Pasted != nil {
+		w.rows = trustedReturnAddresses(arch, thread.Pasted.Frames)
+	}
+	w.first = &step{site: t.siteAt(pc), registers: thread.Registers, by: report.ByContext, floor: sp, signal: thread.Signal}
+	w.first.lastFP, _ = thread.Registers.Get(arch.FP())
+	return w
+}
+
+// unwind returns the thread's frames, and why there are no more: nil at the thread's entry point.
+func (w *walker) unwind() ([]*step, error) {
+	switches := 0
+	for current := w.first; ; {
+		w.attachRecords(current)
+		w.steps = append(w.steps, current)
+		if len(w.steps) == maxFrames {
+			return w.steps, errFrameLimit
+		}
+		caller, err := w.callerOf(current)
+		if errors.Is(err, dwarfcfi.ErrOutermost) {
+			return w.steps, nil
+		} else if err != nil {
+			return w.steps, err
+		}
+		if caller.pc.Interrupted() {
+			if switches++; switches > maxStackSwitches {
+				return w.steps, errCircular
+			}
+		}
+		current = caller
+	}
+}
+
+// callerOf chooses among the sources, best first.
+func (w *walker) callerOf(s *step) (*step, error) {
+	caller, err := w.exactCaller(s)
+	if errors.Is(err, dwarfcfi.ErrOutermost) {
+		return nil, err
+	}
+	if recorded := w.overrulingRecord(s, caller); recorded != nil {
+		return recorded, nil
+	}
+	if err == nil && !w.doubts(s, caller) {
+		return caller, nil
+	}
+	if inferred := w.inferCaller(s, caller); inferred != nil {
+		return inferred, nil
+	}
+	return caller, err
+}
+
+// returnTo makes the caller of s from registers whose PC holds a return address.
+func (w *walker) returnTo(s *step, registers *backtrace.Registers, by report.FoundBy) *step {
+	word, _ := registers.Get(w.arch.PC())
+	pc := w.returnPC(word)
+	caller := w.newStep(s, pc, w.abi.AfterCall(registers), by)
+	caller.registers.Set(w.arch.PC(), pc.Address())
+	return caller
+}
+
+// resume makes the frame that was interrupted, from all of its registers.
+func (w *walker) resume(s *step, registers *backtrace.Registers, by report.FoundBy) *step {
+	pc, _ := w.arch.InterruptedPC(registers)
+	return w.newStep(s, pc, *registers, by)
+}
+
+func (w *walker) newStep(callee *step, pc backtrace.PC, registers backtrace.Registers, by report.FoundBy) *step {
+	s := &step{site: w.siteAt(pc), registers: registers, by: by, floor: callee.floor, lastFP: callee.lastFP, row: w.rowAfter(callee.row, pc)}
+	s.callsManaged = callee.isManaged()
+	if sp, known := registers.Get(w.arch.SP()); known {
+		s.floor = sp
+	}
+	if fp, known := registers.Get(w.arch.FP()); known {
+		s.lastFP = fp
+	}
+	return s
+}
+
+// rowAfter returns the count of rows accounted for once pc is, which stays row if pc is not among the next.
+// gdb makes up frames for tail calls, so a few rows may be on no stack.
+func (w *walker) rowAfter(row int, pc backtrace.PC) int {
+	const lookAhead = 3
+	return row + 1 + slices.Index(w.rows[row:min(row+lookAhead, len(w.rows))], pc.Address())
+}
+
+// returnPC takes the signature and the mode bit off a return address.
+func (t *Target) returnPC(word backtrace.Address) backtrace.PC {
+	// User addresses have at most 48 bits unless a program asks for more, so the rest can always go.
+	const above48Bits = 0xffff << 48
+	mask := t.Process.PointerAuthMask
+	if mask == 0 && t.Process.Arch == backtrace.ARM64 {
+		mask = above48Bits
+	}
+	return t.Process.Arch.ReturnPC(word &^ mask)
+}
+
+func (w *walker) word() int64 { return int64(w.arch.WordSize()) }

@@ -1,0 +1,255 @@
+package managed
+
+import (
+	"cmp"
+	"debug/elf"
+	"errors"
+	"io"
+	"path"
+	"strings"
+	"sync"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/memo"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/managed/internal/bundle"
+	"github.com/stackstitch/stackstitch/managed/internal/clr"
+	"github.com/stackstitch/stackstitch/managed/internal/metadata"
+	"github.com/stackstitch/stackstitch/managed/internal/pdb"
+	"github.com/stackstitch/stackstitch/managed/internal/pefile"
+	"github.com/stackstitch/stackstitch/managed/internal/r2r"
+)
+
+var errNoAssembly = errors.New("the assembly's file is missing, or is another build")
+
+// assembly is one PE image of the process: a file, a part of a single-file program, or bytes in memory.
+type assembly struct {
+	// name is a file name. module is the mapped file that holds the image, or nil.
+	name   string
+	module *backtrace.Module
+	// start is where in the module's file the image begins.
+	start int64
+	// file is nil when the image cannot be read; an emitted assembly has only metadata.
+	file       *pefile.File
+	metadata   func() (*metadata.Assembly, error)
+	code       func() (*r2r.Image, error)
+	pdb        func() *pdb.File
+	neighbours memo.Map[string, *assembly]
+}
+
+// assemblyKey is a position in a module's file, or with no module an address in memory.
+type assemblyKey struct {
+	module *backtrace.Module
+	start  int64
+}
+
+// verdict is what the runtime's records say of an assembly's file.
+type verdict struct {
+	status backtrace.ImageStatus
+	reason string
+}
+
+// IsAssemblyName reports whether a file's name is that of an assembly, rather than of a native module.
+func IsAssemblyName(name string) bool {
+	extension := path.Ext(name)
+	return strings.EqualFold(extension, ".dll") || strings.EqualFold(extension, ".exe")
+}
+
+// Image is Images.Image, amended by what the runtime's records have shown of an assembly so far. A kernel core
+// holds no part of an assembly's file, so they are often the only way to tell a rebuilt one.
+func (r *Runtime) Image(module *backtrace.Module) backtrace.Image {
+	image := r.images.Image(module)
+	if stored, judged := r.verdicts.Load(module); judged && image.Status == backtrace.Unverified {
+		v := stored.(verdict)
+		if image.Status, image.Reason = v.status, v.reason; v.status == backtrace.Mismatch {
+			image.File = nil
+		}
+	}
+	return image
+}
+
+func (r *Runtime) mayHoldAssembly(module *backtrace.Module, a backtrace.Address) bool {
+	if module != r.host {
+		return IsAssemblyName(module.Name())
+	}
+	_, bundled := r.bundled(module, a)
+	return bundled
+}
+
+// bundled returns the file of a single-file program that is mapped at a.
+func (r *Runtime) bundled(module *backtrace.Module, a backtrace.Address) (bundle.Entry, bool) {
+	offset, mapped := module.FileOffset(a)
+	if files := r.bundleOf(module); files != nil && mapped {
+		return files.At(offset)
+	}
+	return bundle.Entry{}, false
+}
+
+func (r *Runtime) bundleOf(module *backtrace.Module) *bundle.Bundle {
+	if module == nil || module != r.program() {
+		return nil
+	}
+	return r.bundles.Get(module, func() *bundle.Bundle {
+		file := r.elf(module)
+		if file == nil {
+			return nil
+		}
+		var writable []bundle.Span
+		for _, segment := range file.Segments {
+			if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_W != 0 {
+				writable = append(writable, bundle.Span{Offset: segment.FileOffset, Size: segment.FileSize})
+			}
+		}
+		files, _ := bundle.Open(r.images.Image(module).File, writable) // most programs are no bundle
+		return files
+	})
+}
+
+// assemblyAt returns the assembly whose file is mapped at a, or nil.
+func (r *Runtime) assemblyAt(a backtrace.Address) *assembly {
+	module := r.modules.At(a)
+	if module == nil {
+		return nil
+	}
+	if module != r.host {
+		return r.assemblies.Get(assemblyKey{module, 0}, func() *assembly {
+			return r.newAssembly(module.Name(), module, openFlat(r.images.Image(module).File))
+		})
+	}
+	if entry, bundled := r.bundled(module, a); bundled {
+		return r.bundledAssembly(entry)
+	}
+	return nil
+}
+
+func (r *Runtime) bundledAssembly(entry bundle.Entry) *assembly {
+	return r.assemblies.Get(assemblyKey{r.host, entry.Stored.Offset}, func() *assembly {
+		var file *pefile.File
+		if contents, err := r.bundleOf(r.host).Reader(entry); err == nil {
+			file = openFlat(contents)
+		}
+		a := r.newAssembly(path.Base(entry.Path), r.host, file)
+		a.start = entry.Stored.Offset
+		return a
+	})
+}
+
+// assemblyInMemory returns an image that the runtime copied or unpacked, and that no file shows.
+func (r *Runtime) assemblyInMemory(name string, base backtrace.Address, mapped bool) *assembly {
+	return r.assemblies.Get(assemblyKey{start: int64(base)}, func() *assembly {
+		open := pefile.Open
+		if mapped {
+			open = pefile.OpenMapped
+		}
+		file, _ := open(memory.ReaderAt(r.memory, base)) // a minidump may not have it
+		return r.newAssembly(name, nil, file)
+	})
+}
+
+func openFlat(contents io.ReaderAt) *pefile.File {
+	if contents == nil {
+		return nil
+	}
+	file, _ := pefile.Open(contents) // what cannot be read gives nameless frames
+	return file
+}
+
+func (r *Runtime) newAssembly(name string, module *backtrace.Module, file *pefile.File) *assembly {
+	a := &assembly{name: name, module: module, file: file}
+	a.metadata = sync.OnceValues(func() (*metadata.Assembly, error) {
+		if file == nil {
+			return nil, errNoAssembly
+		}
+		return metadata.FromPE(file)
+	})
+	a.code = sync.OnceValues(func() (*r2r.Image, error) {
+		if file == nil {
+			return nil, errNoAssembly
+		}
+		return r2r.Open(file, neighbourhood{r, a})
+	})
+	a.pdb = sync.OnceValue(func() *pdb.File { return r.openPDB(a) })
+	return a
+}
+
+// recordedAssembly returns the assembly of one of the runtime's Modules. Its file is nil if the records refute it.
+func (r *Runtime) recordedAssembly(record *clr.Module) *assembly {
+	return r.records.Get(record.Address, func() *assembly {
+		a := r.locate(record)
+		tables, err := a.metadata()
+		if err != nil && record.Metadata.Start != 0 && (a.module == nil || !isWhole(r.images.Image(a.module))) {
+			a = r.newAssembly(a.name, a.module, nil)
+			tables, err = metadata.Open(memory.ReaderAt(r.memory, record.Metadata.Start))
+			a.metadata = func() (*metadata.Assembly, error) { return tables, err }
+		}
+		if err != nil || a.module == nil || a.module == r.host || r.images.Image(a.module).Status != backtrace.Unverified {
+			return a
+		}
+		switch outcome, reason := r.core.Check(record, tables); outcome {
+		case clr.Differs:
+			r.verdicts.Store(a.module, verdict{backtrace.Mismatch, reason})
+			return r.newAssembly(a.name, a.module, nil)
+		case clr.Matches:
+			r.verdicts.LoadOrStore(a.module, verdict{status: backtrace.Verified})
+		}
+		return a
+	})
+}
+
+func (r *Runtime) locate(record *clr.Module) *assembly {
+	if a := r.assemblyAt(cmp.Or(record.Metadata.Start, record.NameAddress, record.Image.Start)); a != nil {
+		return a
+	}
+	name := ""
+	if record.Name != "" {
+		name = record.Name + ".dll"
+	}
+	if record.Image.Start != 0 {
+		if a := r.assemblyInMemory(name, record.Image.Start, record.Mapped); a.file != nil {
+			return a
+		}
+	}
+	if files := r.bundleOf(r.host); files != nil && record.Path == "" {
+		if entry, found := files.Named(name); found {
+			return r.bundledAssembly(entry)
+		}
+	}
+	return r.newAssembly(name, nil, nil)
+}
+
+func (r *Runtime) metadataOf(record *clr.Module) (*metadata.Assembly, error) {
+	return r.recordedAssembly(record).metadata()
+}
+
+// neighbourhood finds the assemblies that a ReadyToRun image refers to.
+type neighbourhood struct {
+	runtime *Runtime
+	of      *assembly
+}
+
+func (n neighbourhood) Metadata(simpleName string) (*metadata.Assembly, error) {
+	return n.assembly(simpleName).metadata()
+}
+
+func (n neighbourhood) assembly(simpleName string) *assembly {
+	r, name := n.runtime, simpleName+".dll"
+	if strings.EqualFold(name, n.of.name) {
+		return n.of
+	}
+	return n.of.neighbours.Get(name, func() *assembly {
+		if files := r.bundleOf(r.host); files != nil {
+			if entry, found := files.Named(name); found {
+				return r.bundledAssembly(entry)
+			}
+		}
+		for _, module := range r.process.Modules {
+			if module.Name() == name && len(module.Mappings) > 0 {
+				return r.assemblyAt(module.Mappings[0].Start)
+			}
+		}
+		if n.of.module == nil {
+			return r.newAssembly(name, nil, nil)
+		}
+		return r.newAssembly(name, n.of.module, openFlat(r.images.Companion(n.of.module, backtrace.Companion{Kind: backtrace.Assembly, Name: name})))
+	})
+}

@@ -1,0 +1,58 @@
+package managed
+
+import (
+	"sync"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/managed/internal/clr"
+	"github.com/stackstitch/stackstitch/managed/internal/debuginfo"
+	"github.com/stackstitch/stackstitch/managed/internal/gcinfo"
+)
+
+func (r *Runtime) jitCode(jit *clr.JIT) *Code {
+	return r.methods.Get(jit.Start, func() *Code {
+		c := &Code{Kind: JITCode, runtime: r, entry: jit.Start, base: jit.Base, image: memory.ReaderAt(r.memory, jit.Base)}
+		for i, function := range jit.Functions {
+			start := r.arch.ReturnPC(jit.Base + backtrace.Address(function.Begin)).Address()
+			c.parts = append(c.parts, part{backtrace.Range{Start: start, End: jit.End}, uint32(start - jit.Start), function})
+			if i > 0 {
+				c.parts[i-1].End = start
+			}
+		}
+		c.method = sync.OnceValue(func() method { return r.describeMethod(jit.MethodDesc) })
+		c.gcInfo = sync.OnceValues(func() (*gcinfo.Info, error) {
+			return gcinfo.Decode(r.arch, r.core.GCInfoVersion(), memory.ReaderAt(r.memory, jit.GCInfo), 0)
+		})
+		c.clauses = sync.OnceValue(func() []clause {
+			var clauses []clause
+			listed, _ := r.core.Clauses(jit) // a minidump may lack them
+			for _, l := range listed {
+				clauses = append(clauses, ecmaClause(l.Flags, span{l.TryStart, l.TryEnd}, span{l.HandlerStart, l.HandlerEnd}, l.ClassOrFilter))
+			}
+			return clauses
+		})
+		c.bounds = sync.OnceValue(func() debuginfo.Map {
+			if jit.DebugInfo == 0 {
+				return nil
+			}
+			bounds, _ := debuginfo.FromJIT(memory.ReaderAt(r.memory, jit.DebugInfo), 0, r.core.Version().Major, r.arch)
+			return bounds
+		})
+		return c
+	})
+}
+
+// describeMethod returns what can be read of a MethodDesc.
+func (r *Runtime) describeMethod(methodDesc backtrace.Address) method {
+	read, err := r.core.Method(methodDesc)
+	if err != nil {
+		return method{}
+	}
+	m := method{name: read.Name, token: read.Token}
+	if read.Module != nil {
+		m.assembly = r.recordedAssembly(read.Module)
+		m.definedIn, _ = m.assembly.metadata()
+	}
+	return m
+}

@@ -1,0 +1,134 @@
+package managed
+
+import (
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// Position is a place in a method. Whatever is unknown is zero.
+type Position struct {
+	// Function is as in metadata, without parameters. Display is as C# would have it, with them.
+	Function, Parameters, Display string
+	Token                         uint32
+	// Module is a file name. ModuleOffset is set for code that lies in that file.
+	Module       string
+	ModuleOffset *backtrace.Offset
+	// Offset counts from the method's first instruction.
+	Offset   backtrace.Offset
+	ILOffset *int
+	File     string
+	Line     int
+	// Funclet is "catch", "filter", "finally" or "fault" in a handler.
+	Funclet string
+	// TryRegions cover the place, innermost first.
+	TryRegions []TryRegion
+}
+
+// TryRegion is a protected range of a method's code.
+type TryRegion struct {
+	// Handler is "catch", "filter", "finally" or "fault".
+	Handler    string
+	Start, End backtrace.Offset
+}
+
+// The kinds of handler.
+const (
+	catchHandler   = "catch"
+	filterHandler  = "filter"
+	finallyHandler = "finally"
+	faultHandler   = "fault"
+)
+
+// span is a range of offsets in a method.
+type span struct{ start, end uint32 }
+
+func (s span) contains(offset uint32) bool { return s.start <= offset && offset < s.end }
+
+// clause is an EH clause, of any compiler.
+type clause struct {
+	kind                 string
+	try, handler, filter span
+}
+
+// ecmaClause makes a clause from the fields that ECMA-335 gives one. A filter's code ends where its handler starts.
+func ecmaClause(flags uint32, try, handler span, filterStart uint32) clause {
+	const isFilter, isFinally, isFault = 1, 2, 4
+	c := clause{kind: catchHandler, try: try, handler: handler}
+	switch {
+	case flags&isFilter != 0:
+		c.kind, c.filter = filterHandler, span{filterStart, handler.start}
+	case flags&isFinally != 0:
+		c.kind = finallyHandler
+	case flags&isFault != 0:
+		c.kind = faultHandler
+	}
+	return c
+}
+
+// funcletAt returns the kind of the handler whose code holds an offset, or "".
+func (c *Code) funcletAt(offset uint32) string {
+	for _, clause := range c.clauses() {
+		switch {
+		case clause.try.start == clause.try.end:
+			// It marks a finally that was copied into the method's body, which is no funclet.
+		case clause.filter.contains(offset):
+			return filterHandler
+		case clause.handler.contains(offset) && clause.kind == filterHandler:
+			return catchHandler
+		case clause.handler.contains(offset):
+			return clause.kind
+		}
+	}
+	return ""
+}
+
+// instructionOffset returns an offset inside the instruction that a frame at pc is executing.
+func (c *Code) instructionOffset(pc backtrace.PC) uint32 {
+	return c.offsetOf(pc) - uint32(pc.Address()-pc.Lookup())
+}
+
+// Position describes a pc in a method.
+func (c *Code) Position(pc backtrace.PC) Position {
+	if c.Kind == StubCode {
+		return Position{}
+	}
+	m, offset, within := c.method(), c.offsetOf(pc), c.instructionOffset(pc)
+	position := Position{Token: uint32(m.token), Offset: backtrace.Offset(offset), Funclet: c.funcletAt(within)}
+	if m.name.Name != "" {
+		position.Function, position.Parameters, position.Display = m.name.Function(), m.name.Parameters(), m.name.Display()
+	}
+	if m.assembly != nil {
+		position.Module = m.assembly.name
+	}
+	if c.holder != nil && (position.Module == "" || position.Module == c.holder.Name() || c.holder == c.runtime.host) {
+		if position.ModuleOffset = new(backtrace.Offset(pc.Address() - c.base)); position.Module == "" {
+			position.Module = c.holder.Name()
+		}
+	}
+	for _, clause := range c.clauses() {
+		region := TryRegion{clause.kind, backtrace.Offset(clause.try.start), backtrace.Offset(clause.try.end)}
+		if clause.try.contains(within) && !slices.Contains(position.TryRegions, region) {
+			position.TryRegions = append(position.TryRegions, region)
+		}
+	}
+	if c.Kind == NativeAOTCode {
+		c.addNativeSource(&position, pc)
+	} else {
+		c.addSource(&position, pc)
+	}
+	return position
+}
+
+func (c *Code) addSource(position *Position, pc backtrace.PC) {
+	il, mapped := c.bounds().ILOffset(c.offsetOf(pc), !pc.Interrupted())
+	if !mapped {
+		return
+	}
+	position.ILOffset = new(int(il))
+	if m := c.method(); m.token != 0 && m.assembly != nil && m.assembly.pdb() != nil {
+		if source, err := m.assembly.pdb().Position(m.token, il); err == nil {
+			position.File, position.Line = source.File, source.Line
+		}
+	}
+}
