@@ -58,7 +58,9 @@ type Frame struct {
 	File         string
 	Line         int
 	ILOffset     *int
-	Inlined      bool
+	// Token is a managed method's metadata token, or 0.
+	Token   uint32
+	Inlined bool
 	// Repeats is the count of a "Repeated N times" block that holds this row.
 	Repeats int
 	// Info is what gdb's "info frame" said of this frame.

@@ -67,7 +67,8 @@ var usualAddresses = [...]struct {
 	{backtrace.Range{Start: 0x5500_0000_0000, End: 0x8000_0000_0000}, backtrace.X64},
 	{backtrace.Range{Start: 0xaaaa_0000_0000, End: 0x1_0000_0000_0000}, backtrace.ARM64},
 	{backtrace.Range{Start: 0x55_0000_0000, End: 0x80_0000_0000}, backtrace.ARM64},
-	{backtrace.Range{Start: 0x2a_0000_0000, End: 0x40_0000_0000}, backtrace.RISCV64},
+	{backtrace.Range{Start: 0x2a_0000_0000, End: 0x2b_0000_0000}, backtrace.RISCV64},
+	{backtrace.Range{Start: 0x3e_0000_0000, End: 0x40_0000_0000}, backtrace.RISCV64},
 }
 
 // inferArches settles each process's architecture: by its own evidence, else by its siblings', else by the prose.

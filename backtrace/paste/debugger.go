@@ -1,6 +1,7 @@
 package paste
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -31,8 +32,6 @@ func (t threadName) is(other threadName) bool {
 type heading struct {
 	threadName
 	signal *backtrace.Signal
-	// selected is lldb's asterisk.
-	selected bool
 }
 
 type debugger struct {
@@ -134,7 +133,9 @@ func (p *parser) debuggerStack(source backtrace.Source, number int, pc string, l
 		if d.stopped == (threadName{}) && d.stopPC != nil && number == 0 {
 			isStopped = equal(d.stopPC, address(pc))
 		}
-		s.Signal = h.signal
+		if s.Signal = h.signal; isStopped {
+			who.name = cmp.Or(who.name, d.stopped.name)
+		}
 	}
 	if s.number, s.ID, s.Name, s.echo = who.number, who.id, who.name, d.echoing; isStopped && d.process.Signal != nil {
 		s.Signal, s.Crashed = d.process.Signal, isFatal(d.process.Signal)

@@ -1,0 +1,216 @@
+package paste
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/backtrace/paste/internal/clean"
+)
+
+// This file reads managed traces: of exceptions, fatal errors and stack overflows, from CoreCLR, NativeAOT and Mono.
+
+func init() {
+	marks := []string{"Exception:", "Exception (", "Exception :", ":line ", "): at ", "<BaseAddress>", ") + 0x", ") [0x", "Crashing thread "}
+	register(dialect{rank: lenient, marks: slices.Concat(marks, fatalIntros), start: startDotnet})
+}
+
+var (
+	repeatBlock    = guarded("Repeat", `^Repeat(?:ed)? (\d+) times:`)
+	separator      = guarded("---", `^-{3,} .* ?-{3,}$|^-+ Inner Stack Trace|^---> |^<---`)
+	createdumpNote = guarded("Crashing thread ", `Crashing thread ([0-9a-f]+) signal (?:(\d+) \(|([0-9a-f]{8}))`)
+)
+
+type dotnetReader struct {
+	*parser
+	// header waits for its first frame.
+	header *exceptionHeader
+	// repeats is the count of the Repeat block whose rows are being read, and rules is how many of its rules have passed.
+	repeats, rules int
+	// failed is the last trace that ended a process.
+	failed *stack
+}
+
+func startDotnet(p *parser) func(line) bool { return (&dotnetReader{parser: p}).read }
+
+func (r *dotnetReader) read(l line) bool {
+	open := r.continued(dotnetSource)
+	if r.header != nil && (r.skipped > 0 || r.open != nil || len(r.header.lines) >= maxHeaderLines) {
+		r.header = nil
+	}
+	if frame, ok := parseManagedFrame(l, open != nil || r.header != nil); ok {
+		if open == nil {
+			open = r.begin(l)
+		}
+		frame.Repeats = r.repeats
+		r.add(open, frame, l)
+		return true
+	}
+	if m := repeatBlock(l.body); m != nil {
+		r.repeats, r.rules = integer(m[1]), 0
+		return true
+	}
+	if strings.HasPrefix(l.body, "--------") && strings.Trim(l.body, "-") == "" {
+		if r.rules++; r.rules >= 2 {
+			r.repeats = 0
+		}
+		return open != nil || r.header != nil || r.repeats > 0
+	}
+	if open != nil && separator(l.body) != nil {
+		r.note(open, l)
+		return true
+	}
+	if m := createdumpNote(l.body); m != nil {
+		r.readCreatedump(m)
+		return false // it is a message too
+	}
+	return r.readHeader(l)
+}
+
+func (r *dotnetReader) begin(l line) *stack {
+	h := r.header
+	if h != nil {
+		l = h.lines[0]
+	}
+	s := r.newStack(r.newProcess(dotnetSource), dotnetSource, l)
+	if r.header = nil; h != nil {
+		if s.Pasted.Exception, s.Crashed = h.outer, h.fatal; h.fatal {
+			r.failed = s
+		}
+		for _, message := range h.lines {
+			r.messages.add(message, false)
+			r.spend(keptText, len(message.body))
+		}
+	}
+	return s
+}
+
+func (r *dotnetReader) readHeader(l line) bool {
+	h := r.header
+	rest, fatal := cutFatalIntro(l.body)
+	switch {
+	case fatal && (h == nil || !h.fatal || h.outer != nil || len(h.lines) > 2):
+		h = &exceptionHeader{fatal: true}
+	case fatal:
+	case h != nil && (hasAnyPrefix(rest, "--->", "---- ", "-------- ") || h.fatal && h.outer == nil && len(h.lines) <= 2):
+	case parseException(rest, false) != nil && (h == nil || !h.fatal || l.afterBlank):
+		h = &exceptionHeader{}
+	case h == nil:
+		return false
+	case strings.EqualFold(l.body, "Stack Trace:") || l.body == "StackTrace:" || l.body == "Stack:":
+		return true
+	default:
+		// A message may have many lines, but only a frame after them shows that they were one.
+		h.add(l, rest)
+		if !r.messages.consider(l) && l.afterBlank && isProse(l) && len(h.lines) > attention {
+			r.header = nil
+		}
+		return true
+	}
+	if h != r.header {
+		r.repeats = 0
+	}
+	r.header, r.open = h, nil
+	if h.add(l, rest); h.fatal && (fatal || h.innermost != nil || !l.afterBlank && !strings.HasPrefix(l.body, "[createdump]") && len(h.lines) == 2 &&
+		strings.HasSuffix(h.lines[0].body, "terminated.")) {
+		r.messages.add(l, true)
+	} else {
+		r.messages.consider(l)
+	}
+	return true
+}
+
+// readCreatedump gives the thread and signal that createdump reports to the trace that was printed just before.
+func (r *dotnetReader) readCreatedump(m []string) {
+	if s := r.failed; s != nil && s.ID == 0 && r.skipped < attention {
+		number := m[2]
+		if number == "" {
+			number = "0x" + m[3]
+		}
+		s.ID = integer("0x" + m[1])
+		s.crash(signalNumbered(number))
+	}
+}
+
+var (
+	baseAddressFrame = guarded("!<BaseAddress>", `^(.+)!<BaseAddress>\+(0x[0-9a-fA-F]+)$`)
+	xunitLocation    = guarded("): at ", `^(\S.*)\((\d+),\d+\): (at .*)$`)
+	managedName      = pattern("^[\\pL_<][^\\s=;\"'/\\\\]*[.:][^\\s=;\"'/\\\\]+$")
+	// What may follow the parameters: NativeAOT's offset, Mono's offsets, and a source line in any language.
+	managedSuffix = pattern(`^(?: ?\+ ?(0x[0-9a-fA-F]+))?(?: ?\[(0x[0-9a-f]+)\]| ?<IL (0x[0-9a-f]+), (0x[0-9a-f]+)>| ?<(?:0x[0-9a-f]+ \+ )?(0x[0-9a-f]+)>)?` +
+		`(?: ?\S{1,10} (.+?)(?::|, )(?:[^\s:\d]+:? )?(\d+)\.?| in (\S+):token 0x\w+\+(0x\w+))?$`)
+	foreignParameters = pattern(`\.(?:java|kt|scala|js|ts|mjs):\d+|^\((?:Native Method|Unknown Source|<anonymous>|node:|/)`)
+)
+
+// parseManagedFrame reads "at Type.Method(parameters) in file:line 31". Inside a trace, less is asked of a row.
+func parseManagedFrame(l line, inTrace bool) (frame backtrace.Frame, ok bool) {
+	row := l.body
+	if m := xunitLocation(row); m != nil {
+		frame.File, frame.Line, row = m[1], integer(m[2]), m[3]
+	}
+	call, hasAt := clean.CutAt(row)
+	if !hasAt {
+		call = row
+	}
+	if m := baseAddressFrame(call); m != nil {
+		return backtrace.Frame{Kind: backtrace.Native, Module: m[1], ModuleOffset: hexOffset(m[2])}, true
+	}
+	isAt := strings.HasPrefix(row, "at ")
+	if isAt && strings.HasPrefix(call, "<unknown>") {
+		return backtrace.Frame{Kind: backtrace.Unknown}, true
+	}
+	if strings.HasPrefix(call, "(wrapper ") {
+		_, call, _ = strings.Cut(call, ") ")
+	}
+	name, suffix, m := cutManagedCall(call)
+	if m != nil && foreignParameters(name[lastGroup(name):]) == nil {
+		setMethod(&frame, name)
+		plain := managedName(frame.Function) != nil || strings.Contains(frame.Function, "[[")
+		switch {
+		case isAt && (plain || inTrace || suffix != "" || l.indent() > 1):
+		case plain && (hasAt || suffix != "") && (inTrace || l.indent() > 1 || m[7] != "" || m[1] != ""):
+		case plain && inTrace && !strings.Contains(frame.Function, ":"):
+		default:
+			return frame, false
+		}
+		setManagedSuffix(&frame, m)
+		return frame, true
+	}
+	if isAt && inTrace && m == nil && (l.Notable || l.indent() > 1) {
+		return unreadable(l), true
+	}
+	return frame, false
+}
+
+// cutManagedCall finds the parameter list after which comes nothing, or only what a runtime prints there.
+func cutManagedCall(call string) (signature, suffix string, m []string) {
+	const maxGroups = 8
+	for end, tries := 0, 0; tries < maxGroups; tries++ {
+		n := strings.IndexByte(call[end:], ')')
+		if n < 0 {
+			break
+		}
+		if end += n + 1; lastGroup(call[:end]) > 0 && !unclosed(call[:end]) {
+			if m := managedSuffix(call[end:]); m != nil {
+				return call[:end], call[end:], m
+			}
+		}
+	}
+	return "", "", nil
+}
+
+func unclosed(text string) bool { return strings.Count(text, "(") > strings.Count(text, ")") }
+
+func setManagedSuffix(frame *backtrace.Frame, m []string) {
+	if native := m[1] + m[4] + m[5]; native != "0xffffffff" {
+		frame.FunctionOffset = hexOffset(native)
+	}
+	if il := m[2] + m[3] + m[9]; il != "" {
+		frame.ILOffset = new(integer(il))
+	}
+	// Mono puts the assembly's id where it knows no file.
+	if m[6] != "" && !strings.HasPrefix(m[6], "<") {
+		frame.File, frame.Line = m[6], integer(m[7])
+	}
+	frame.Module = m[8]
+}

@@ -1,0 +1,55 @@
+package paste
+
+import (
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// This file reads the module!name rows of WinDbg and Visual Studio, which open Linux dumps too.
+
+func init() {
+	marks := []string{".so!", ".dll!", ".so.6!", ".so.1!", ".so.0!", "libcoreclr!", "libclrjit!", "libc_", "Call Site"}
+	register(dialect{rank: lenient, marks: marks, start: stateless(readWinDbg)})
+}
+
+const winDbgSource backtrace.Source = "windbg"
+
+var (
+	// The columns are the frame's number, its SP and the address that it returns to, and with "kv" four arguments.
+	winDbgRow = pattern("^(?:[0-9a-f]{2,3} )?(?:([0-9a-f]{8}`[0-9a-f]{8}) +[0-9a-f`]{17} +(?::[0-9a-f` ]+: )?|(\\(Inline(?: Function)?\\)) +[-`]+ +)(\\S.*)$")
+	bareSite  = guarded("!", `^[\w.+-]+![\w<~(]`)
+	noSymbol  = pattern("^([\\w.+-]+?)(?:\\+(0x[0-9a-f]+))$|^(0x[0-9a-f`]+)$")
+	studioEnd = pattern(`^(.*?)(?: Line (\d+))?(?:\t.*)?$`)
+)
+
+func readWinDbg(p *parser, l line) bool {
+	s := p.continued(winDbgSource)
+	var columns []string
+	if strings.Contains(l.body, "`") {
+		columns = winDbgRow(l.body)
+	}
+	site := l.body
+	if columns != nil {
+		site = columns[3]
+	} else if bareSite(site) == nil && (s == nil || noSymbol(site) == nil) {
+		return false
+	} else if s == nil && bareSite(p.peek().body) == nil && noSymbol(p.peek().body) == nil {
+		return false // one such word may be prose
+	}
+	end := studioEnd(site)
+	var frame backtrace.Frame
+	if m := noSymbol(end[1]); m != nil {
+		frame = backtrace.Frame{Module: m[1], ModuleOffset: hexOffset(m[2]), PC: address(strings.ReplaceAll(m[3], "`", ""))}
+	} else if frame = parseCallSite(end[1]); end[2] != "" {
+		frame.Line = integer(end[2])
+	}
+	if columns != nil {
+		frame.SP, frame.Inlined = address(strings.ReplaceAll(columns[1], "`", "")), columns[2] != ""
+	}
+	if s == nil {
+		s = p.newStack(p.newProcess(winDbgSource), winDbgSource, l)
+	}
+	p.add(s, frame, l)
+	return true
+}
