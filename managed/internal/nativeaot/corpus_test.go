@@ -191,7 +191,8 @@ func TestCorpusEveryMethod(t *testing.T) {
 				require.Equal(t, Handler, parts[method.Start+backtrace.Offset(clause.Handler)])
 				if clause.Kind == Filtered {
 					require.Equal(t, Filter, parts[method.Start+backtrace.Offset(clause.Filter)])
-				} else if clause.Kind == Catch {
+				}
+				if clause.Kind == Catch {
 					caught, err := c.image.TypeName(clause.Type)
 					require.NoError(t, err)
 					require.Regexp(t, "Exception$|^Object$", caught.Name)

@@ -17,7 +17,7 @@ const (
 	relocationSize = 24
 )
 
-// relocationTable is the relative relocations at the start of DT_RELA, which linkers sort by place.
+// relocationTable is the relative relocations at the start of the table with addends, which linkers sort by place.
 // The other kinds of table keep the addend at the place itself.
 type relocationTable struct {
 	bytes io.ReaderAt

@@ -3,6 +3,7 @@ package unwindinfo
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
@@ -168,7 +169,7 @@ func decodeARM64Code(data []byte) (Code, error) {
 // resolveSaveNext gives each save_next the registers and the slot after those of the store that ran before it.
 func resolveSaveNext(codes []Code) error {
 	var previous store
-	for n := len(codes) - 1; n >= 0; n-- {
+	for n := range slices.Backward(codes) {
 		code := &codes[n]
 		if code.role != savesNext {
 			if n > 0 && codes[n-1].role == savesNext {

@@ -50,7 +50,8 @@ func openAssembly(t *testing.T, path string) assembly {
 				f := Function{Begin: table.U32()}
 				if file.Arch == backtrace.X64 {
 					f.End = table.U32()
-				} else if file.Arch == backtrace.ARM {
+				}
+				if file.Arch == backtrace.ARM {
 					f.Begin &^= 1
 				}
 				f.Info = table.U32()

@@ -1,6 +1,7 @@
 package unwindinfo
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -62,7 +63,7 @@ func (i *Info) StepSplit(start backtrace.Address, pc backtrace.PC, registers bac
 	if offset > backtrace.Address(i.Length) {
 		return backtrace.Registers{}, fmt.Errorf("%v is outside the %d bytes of the function at %v", pc.Address(), i.Length, start)
 	}
-	f := frame{arch: i.arch, registers: registers, memory: m, sp: i.arch.SP(), wordSize: i.arch.WordSize()}
+	f := frame{arch: i.arch, registers: registers, memory: m, sp: i.arch.SP(), wordSize: i.arch.WordSize(), word: new([8]byte)}
 	switch i.arch {
 	case backtrace.X64:
 		i.stepX64(&f, start, pc, sameMethod)
@@ -122,6 +123,7 @@ type frame struct {
 	wordSize  int
 	registers backtrace.Registers
 	memory    backtrace.Memory
+	word      *[8]byte          // one buffer for all reads, since it escapes
 	bottom    backtrace.Address // what loadFromFrame counts from
 	returned  bool              // a code has set the PC
 	err       error
@@ -179,12 +181,11 @@ func (f *frame) restore(r backtrace.Register, slot backtrace.Address) {
 	if f.err != nil {
 		return
 	}
-	value, err := memory.Uint(f.memory, slot, f.wordSize)
 	switch {
-	case err == nil:
-		f.registers.Set(r, backtrace.Address(value))
+	case f.memory.Read(slot, f.word[:f.wordSize]) == f.wordSize:
+		f.registers.Set(r, backtrace.Address(binary.LittleEndian.Uint64(f.word[:])))
 	case r == f.sp || r == f.arch.PC() || r == f.arch.LR():
-		f.fail(err)
+		f.fail(memory.AbsentError{Address: slot})
 	default:
 		f.registers.Forget(r)
 	}
