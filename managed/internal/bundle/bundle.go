@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 )
@@ -52,8 +53,7 @@ type Bundle struct {
 // is near the start of the last one, so that is searched first.
 func Open(r io.ReaderAt, writable []Span) (*Bundle, error) {
 	budget := int64(maxSearch)
-	for i := len(writable) - 1; i >= 0; i-- {
-		span := writable[i]
+	for _, span := range slices.Backward(writable) {
 		span.Size = max(min(span.Size, budget), 0)
 		budget -= span.Size
 		at, found := findMarker(r, span)
