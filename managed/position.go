@@ -1,6 +1,7 @@
 package managed
 
 import (
+	"math"
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -122,13 +123,21 @@ func (c *Code) Position(pc backtrace.PC) Position {
 
 func (c *Code) addSource(position *Position, pc backtrace.PC) {
 	il, mapped := c.bounds().ILOffset(c.offsetOf(pc), !pc.Interrupted())
-	if !mapped {
+	if mapped {
+		position.ILOffset = new(int(il))
+	}
+	m := c.method()
+	if m.token == 0 || m.assembly == nil || m.assembly.pdb() == nil {
 		return
 	}
-	position.ILOffset = new(int(il))
-	if m := c.method(); m.token != 0 && m.assembly != nil && m.assembly.pdb() != nil {
-		if source, err := m.assembly.pdb().Position(m.token, il); err == nil {
-			position.File, position.Line = source.File, source.Line
+	source, err := m.assembly.pdb().Position(m.token, il)
+	if !mapped {
+		// The compiler maps no inlined code, which is still on the line of a method that has only one.
+		if last, _ := m.assembly.pdb().Position(m.token, math.MaxInt32); last != source {
+			return
 		}
+	}
+	if err == nil {
+		position.File, position.Line = source.File, source.Line
 	}
 }

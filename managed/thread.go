@@ -73,6 +73,11 @@ func (r *Runtime) Thread(thread *backtrace.Thread) Thread {
 	return known
 }
 
+// ContextAt reads the registers in a CONTEXT, the runtime's own form of a thread's state.
+func (r *Runtime) ContextAt(a backtrace.Address) (backtrace.Registers, error) {
+	return clr.ReadContext(r.arch, r.memory, a)
+}
+
 // Exception is a managed exception.
 type Exception struct {
 	Type, Message string

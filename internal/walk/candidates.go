@@ -23,7 +23,7 @@ const (
 // candidates yields the callers that s may have, other than by tables or a scan, best first.
 func (w *walker) candidates(s *step) iter.Seq[*step] {
 	return func(yield func(*step) bool) {
-		for _, source := range []func(*step) iter.Seq[*step]{w.unseenSignal, w.simulated, w.chained, w.pasted} {
+		for _, source := range []func(*step) iter.Seq[*step]{w.unseenSignal, w.simulated, w.assumed, w.chained, w.pasted} {
 			for candidate := range source(s) {
 				if w.admits(s, candidate) && !yield(candidate) {
 					return
@@ -93,14 +93,30 @@ func (w *walker) functionStart(s *step) backtrace.Address {
 	return 0
 }
 
+// assumed yields the caller by a table that needs a frame pointer which no callee is proved to have kept.
+func (w *walker) assumed(s *step) iter.Seq[*step] {
+	return func(yield func(*step) bool) {
+		if !s.hasTable() {
+			return
+		}
+		guess := *s
+		for _, r := range w.abi.FramePointers {
+			if fp := s.lastValue(r); fp != 0 {
+				guess.registers.Set(r, fp)
+			}
+		}
+		if caller, err := w.tableCaller(&guess); err == nil && guess.registers != s.registers {
+			caller.by = report.ByFramePointer
+			yield(caller)
+		}
+	}
+}
+
 // chained yields the caller by the pair of frame pointer and return address that the frame pointer points at.
 func (w *walker) chained(s *step) iter.Seq[*step] {
 	return func(yield func(*step) bool) {
 		for _, r := range w.abi.FramePointers {
-			fp, known := s.registers.Get(r)
-			if !known && r == w.arch.FP() {
-				fp = s.lastFP
-			}
+			fp := s.lastValue(r)
 			if fp < s.floor || fp-s.floor > maxFrameSize || fp%backtrace.Address(w.word()) != 0 {
 				continue
 			}
@@ -206,14 +222,15 @@ func (w *walker) callersAtSlot(s *step, slot backtrace.Address, registers backtr
 	unplaced := w.returnTo(s, &registers, by)
 	unplaced.floor = above
 	if record := w.nextRecord(s); record != nil && w.recordedSP(record) >= above {
-		if placed := withSP(w.recordedSP(record)); w.isRecorded(placed, record) && (placed.lastFP == s.lastFP || w.recordsFP(record, placed.lastFP)) {
+		if placed := withSP(w.recordedSP(record)); w.isRecorded(placed, record) && w.agreesOnFP(record, placed) {
 			return yield(placed)
 		}
 	}
 	if _, err := w.exactCaller(unplaced); err != nil && unplaced.hasTable() || unplaced.trampoline != nil {
 		alignment := 2 * backtrace.Address(w.word())
 		for sp := (above + alignment - 1) &^ (alignment - 1); sp < above+maxSaveArea; sp += alignment {
-			if placed := withSP(sp); w.trial(placed, 0) == confirmed {
+			placed := withSP(sp)
+			if next, err := w.exactCaller(placed); err == nil && next.executable == yes && w.admits(placed, next) && w.trial(placed, 0) != refuted {
 				return yield(placed)
 			}
 		}

@@ -25,7 +25,7 @@ func (e notCodeError) Error() string {
 // exactCaller returns the caller that a signal frame or an unwind table gives.
 func (w *walker) exactCaller(s *step) (*step, error) {
 	switch {
-	case s.outermost:
+	case s.outermost, s.pc.Interrupted() && s.entry == nil && w.abi.StartsThread(w.memory, &s.registers):
 		return nil, dwarfcfi.ErrOutermost
 	case s.faultWrapper:
 		return w.faultingFrame(s)
@@ -43,7 +43,7 @@ func (w *walker) exactCaller(s *step) (*step, error) {
 
 // helperCaller gets past the assembly helpers of NativeAOT that throw or run a handler, whose tables mislead.
 func (w *walker) helperCaller(s *step) *step {
-	if !s.callsManaged || s.code != nil || s.module == nil {
+	if !s.callsManaged() || s.code != nil || s.module == nil {
 		return nil
 	}
 	switch record := w.Runtime.HelperCaller(s.module, s.pc, &s.registers); {

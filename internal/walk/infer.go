@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
@@ -36,27 +37,30 @@ func (w *walker) inferCaller(s, byTable *step) *step {
 	}
 	var plausible *step
 	for candidate := range w.candidates(s) {
+		// A weaker source is often confirmed for having skipped the very frames that cannot be checked.
+		if plausible != nil && plausible.by != candidate.by {
+			break
+		}
 		switch w.trial(candidate, maxNestedInferences) {
 		case confirmed:
 			return w.preferRecord(s, candidate)
 		case undecided:
-			if plausible == nil {
-				plausible = candidate
-			}
+			plausible = cmp.Or(plausible, candidate)
 		}
 	}
 	if plausible != nil {
 		return plausible
 	}
-	if recorded := w.skipToRecord(s); recorded != nil {
+	recorded := w.skipToRecord(s)
+	if recorded != nil && !recorded.gap {
 		return recorded
 	}
 	for candidate := range w.scan(s) {
 		if w.trial(candidate, 1) == confirmed {
-			return candidate
+			return w.preferRecord(s, candidate)
 		}
 	}
-	return nil
+	return recorded
 }
 
 // secondOpinion returns the caller that the instructions give, if that is not byTable and does better.

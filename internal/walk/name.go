@@ -39,7 +39,7 @@ func (t *Target) nameSteps(steps []*step, options Options) []Frame {
 			continue
 		}
 		// Helpers that never let the collector run are called from anywhere, but they call no managed code.
-		frame.NotSafepoint = !s.pc.Interrupted() && (s.callsManaged || len(s.transitions) > 0) && !s.code.MayReturnTo(s.pc)
+		frame.NotSafepoint = !s.pc.Interrupted() && (s.callsManaged() || len(s.transitions) > 0) && !s.code.MayReturnTo(s.pc)
 		if exact := s.code.Instantiation(activations[i]); exact != "" {
 			frame.Display = exact
 		}

@@ -48,9 +48,11 @@ func (w *walker) hasRecord(s *step) bool {
 	return slices.ContainsFunc(w.records, func(record managed.Transition) bool { return w.isRecorded(s, &record) })
 }
 
-func (w *walker) recordsFP(record *managed.Transition, fp backtrace.Address) bool {
-	recorded, known := record.Caller.Get(w.arch.FP())
-	return known && recorded == fp
+// agreesOnFP is false if s and a record both know the frame pointer, and differ.
+func (w *walker) agreesOnFP(record *managed.Transition, s *step) bool {
+	recorded, isRecorded := record.Caller.Get(w.arch.FP())
+	fp, known := s.registers.Get(w.arch.FP())
+	return !isRecorded || !known || recorded == fp
 }
 
 // passesRecord reports whether going from s to caller would skip a frame that the runtime recorded.

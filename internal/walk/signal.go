@@ -1,14 +1,16 @@
 package walk
 
 import (
+	"iter"
+
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
 
-// maxHandlerFrame bounds the search of the runtime's fault handler for its ucontext_t argument.
-const maxHandlerFrame = 16 << 10
+// maxHandlerFrames bounds the search of the runtime's fault handler for the registers at the fault.
+const maxHandlerFrames = 16 << 10
 
 func (w *walker) interruptedFrame(s *step, frame abi.SignalFrame) (*step, error) {
 	registers, err := w.abi.Interrupted(w.memory, frame)
@@ -21,7 +23,8 @@ func (w *walker) interruptedFrame(s *step, frame abi.SignalFrame) (*step, error)
 }
 
 // faultingFrame gets past the frame that CoreCLR fakes for a fault. That frame holds little more than the pc,
-// and after a stack overflow it is not even on the faulting stack, so the kernel's own frame is looked for.
+// and after a stack overflow it is not even on the faulting stack, so the kernel's own frame is looked for:
+// the handler was given its address.
 func (w *walker) faultingFrame(s *step) (*step, error) {
 	var faked *step
 	var err error
@@ -33,8 +36,21 @@ func (w *walker) faultingFrame(s *step) (*step, error) {
 	if err != nil {
 		return nil, err
 	}
-	if frame, found := w.kernelFrame(s, faked); found {
-		return w.interruptedFrame(s, frame)
+	isFault := func(registers backtrace.Registers, err error) bool {
+		pc, _ := w.arch.InterruptedPC(&registers)
+		fp, _ := registers.Get(w.arch.FP())
+		return err == nil && pc.Address() == faked.pc.Address() && fp == faked.lastValue(w.arch.FP())
+	}
+	for _, word := range w.handlerWords(s) {
+		if word%8 == 0 && isFault(w.abi.Interrupted(w.memory, abi.SignalFrame{Context: word})) {
+			return w.interruptedFrame(s, w.abi.InfoTrampoline().FrameOf(word))
+		}
+	}
+	// A minidump leaves the signal stack out, but the handler has made a copy of the registers.
+	for slot := range w.handlerWords(s) {
+		if registers, err := w.Runtime.ContextAt(slot); s.trampoline == nil && isFault(registers, err) {
+			return w.resume(s, &registers, report.BySignal), nil
+		}
 	}
 	return faked, nil
 }
@@ -55,25 +71,22 @@ func (w *walker) fakedCaller(s *step) (*step, error) {
 	return w.resume(s, &registers, report.BySignal), nil
 }
 
-// kernelFrame finds the ucontext_t that the wrapper's callees were given, by the registers that it must hold.
-func (w *walker) kernelFrame(wrapper, faked *step) (abi.SignalFrame, bool) {
-	lowest := wrapper.floor - maxHandlerFrame
-	for i := len(w.steps) - 1; i >= 0 && i >= len(w.steps)-4; i-- {
-		if floor := w.steps[i].floor; floor < wrapper.floor && wrapper.floor-floor < maxHandlerFrame {
-			lowest = floor
+// handlerWords yields the stack words of the wrapper's nearest callees, outermost first.
+func (w *walker) handlerWords(wrapper *step) iter.Seq2[backtrace.Address, backtrace.Address] {
+	const callees = 3
+	lowest := wrapper.floor - maxHandlerFrames
+	inner := wrapper
+	for i := 0; i < callees && inner.callee != nil; i++ {
+		inner = inner.callee
+	}
+	if wrapper.floor-inner.floor < maxHandlerFrames {
+		lowest = inner.floor
+	}
+	return func(yield func(slot, word backtrace.Address) bool) {
+		for slot := wrapper.floor.Add(-w.word()); slot >= lowest && slot < wrapper.floor; slot = slot.Add(-w.word()) {
+			if word, err := memory.Word(w.memory, w.arch, slot); err != nil || !yield(slot, word) {
+				return
+			}
 		}
 	}
-	holdsFault := func(context backtrace.Address) bool {
-		registers, err := w.abi.Interrupted(w.memory, abi.SignalFrame{Context: context})
-		pc, _ := w.arch.InterruptedPC(&registers)
-		fp, _ := registers.Get(w.arch.FP())
-		return err == nil && pc.Address() == faked.pc.Address() && fp == faked.lastFP
-	}
-	for slot := wrapper.floor.Add(-w.word()); slot >= lowest && slot < wrapper.floor; slot = slot.Add(-w.word()) {
-		context, err := memory.Word(w.memory, w.arch, slot)
-		if err == nil && context%8 == 0 && holdsFault(context) {
-			return w.abi.InfoTrampoline().FrameOf(context), true
-		}
-	}
-	return abi.SignalFrame{}, false
 }

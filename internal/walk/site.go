@@ -138,18 +138,20 @@ func (t *Target) isExecutable(s *site) answer {
 		return no
 	}
 	regions := t.Process.Regions
-	if i := sort.Search(len(regions), func(i int) bool { return regions[i].End > address }); i < len(regions) && regions[i].Contains(address) {
-		if regions[i].Read || regions[i].Execute || t.Process.Source == backtrace.KernelCore {
-			return answerOf(regions[i].Execute)
-		}
-	} else if t.Process.Source == backtrace.KernelCore {
-		return no // only the kernel lists every mapping
-	}
-	if s.code != nil || s.entry != nil {
+	i := sort.Search(len(regions), func(i int) bool { return regions[i].End > address })
+	listed := i < len(regions) && regions[i].Contains(address)
+	switch {
+	case listed && regions[i].Execute, s.entry != nil:
 		return yes
+	case t.Process.Source == backtrace.KernelCore:
+		return no // only the kernel lists every mapping, with its true permissions
+	case s.code != nil:
+		return yes
+	case listed && regions[i].Write:
+		return no
 	}
 	if t.PerfMap != nil {
-		if _, listed := t.PerfMap.At(address); listed {
+		if _, named := t.PerfMap.At(address); named {
 			return yes
 		}
 	}

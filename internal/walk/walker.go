@@ -30,18 +30,29 @@ type step struct {
 	by        report.FoundBy
 	// floor is SP, or a lower bound of it where SP is unknown.
 	floor backtrace.Address
-	// lastFP is the last known value of the frame pointer. It may be stale, so it only suggests callers.
-	lastFP backtrace.Address
+	// callee is nil in the innermost frame.
+	callee *step
 	// row counts the pasted rows that this frame and its callees account for.
 	row int
 	// gap is set when frames may be missing between this one and its callee.
-	gap bool
-	// callsManaged is set when the callee is a managed frame.
-	callsManaged bool
-	signal       *backtrace.Signal
-	mismatch     *Mismatch
-	transitions  []*managed.Transition
+	gap         bool
+	signal      *backtrace.Signal
+	mismatch    *Mismatch
+	transitions []*managed.Transition
 }
+
+// lastValue returns what r held in the nearest frame that knows, or 0. It may be stale, so it only suggests callers.
+func (s *step) lastValue(r backtrace.Register) backtrace.Address {
+	const reach = 8
+	for i := 0; s != nil && i < reach; s, i = s.callee, i+1 {
+		if value, known := s.registers.Get(r); known {
+			return value
+		}
+	}
+	return 0
+}
+
+func (s *step) callsManaged() bool { return s.callee != nil && s.callee.isManaged() }
 
 // walker unwinds one thread.
 type walker struct {
@@ -76,7 +87,6 @@ func newWalker(t *Target, thread *backtrace.Thread) *walker {
 		w.rows = trustedReturnAddresses(arch, thread.Pasted.Frames)
 	}
 	w.first = &step{site: t.siteAt(pc), registers: thread.Registers, by: report.ByContext, floor: sp, signal: thread.Signal}
-	w.first.lastFP, _ = thread.Registers.Get(arch.FP())
 	return w
 }
 
@@ -138,13 +148,9 @@ func (w *walker) resume(s *step, registers *backtrace.Registers, by report.Found
 }
 
 func (w *walker) newStep(callee *step, pc backtrace.PC, registers backtrace.Registers, by report.FoundBy) *step {
-	s := &step{site: w.siteAt(pc), registers: registers, by: by, floor: callee.floor, lastFP: callee.lastFP, row: w.rowAfter(callee.row, pc)}
-	s.callsManaged = callee.isManaged()
+	s := &step{site: w.siteAt(pc), registers: registers, by: by, floor: callee.floor, callee: callee, row: w.rowAfter(callee.row, pc)}
 	if sp, known := registers.Get(w.arch.SP()); known {
 		s.floor = sp
-	}
-	if fp, known := registers.Get(w.arch.FP()); known {
-		s.lastFP = fp
 	}
 	return s
 }

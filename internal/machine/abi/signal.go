@@ -1,6 +1,7 @@
 package abi
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -103,6 +104,19 @@ func (a *ABI) ExitsThread(m backtrace.Memory, pc backtrace.Address) bool {
 		}
 	}
 	return false
+}
+
+// StartsThread reports whether an interrupted thread is a new one that has yet to leave clone: the system
+// call's result is 0, and the code that ends the thread is close ahead.
+func (a *ABI) StartsThread(m backtrace.Memory, registers *backtrace.Registers) bool {
+	const result backtrace.Register = 0 // on every architecture
+	pc, _ := a.Arch.InterruptedPC(registers)
+	if value, known := registers.Get(result); !known || value != 0 {
+		return false
+	}
+	var buffer [48]byte
+	code := string(buffer[:m.Read(pc.Address(), buffer[:])])
+	return slices.ContainsFunc(a.exits, func(exit string) bool { return strings.Contains(code, exit) })
 }
 
 func readCode(m backtrace.Memory, a backtrace.Address) string {
