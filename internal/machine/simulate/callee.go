@@ -19,8 +19,10 @@ func (r *run) call(in *disasm.Instruction, s *state) bool {
 		s.forget(set)
 		return true
 	}
-	s.lastCall, s.calls = *sp, s.calls+1
-	s.forget((1<<registerCount - 1) &^ r.calleeSaved &^ disasm.SetOf(r.sp))
+	if s.calls++; s.calls == 1 || sp.from(s.topCall.base) && sp.offset > s.topCall.offset {
+		s.topCall = *sp
+	}
+	s.forget(r.volatile)
 	switch {
 	case r.popped != nil:
 		*sp = sp.plus(r.popped(in))
@@ -28,6 +30,11 @@ func (r *run) call(in *disasm.Instruction, s *state) bool {
 		*sp = sp.plus(r.poppedBy(in.Target))
 	}
 	return false
+}
+
+// isCall reports whether an instruction calls a function, other than to read the pc.
+func (p *program) isCall(in *disasm.Instruction) bool {
+	return in.Flow == disasm.Calls && (p.lr != none || in.Target != in.End() && p.pcThunk(in) == 0)
 }
 
 // pcThunk returns the register that the call sets, if it is to `mov reg, [esp]; ret`.
@@ -51,7 +58,7 @@ func (p *program) poppedBy(function backtrace.Address) int64 {
 	r := run{program: p, budget: maxCalleeSteps, rank: fewestCalls, popped: func(*disasm.Instruction) int64 { return 0 }}
 	r.leaves = func(in *disasm.Instruction, s *state) {
 		if in.Flow == disasm.Returns && s.values[p.pc] == p.returnAddress() {
-			found, r.budget = s.values[p.sp].offset-p.word, 0
+			found, r.budget = s.values[p.sp].distance()-p.word, 0
 		}
 	}
 	r.from(place{address: function}, p.entryState())

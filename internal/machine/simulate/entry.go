@@ -39,6 +39,9 @@ func (p *program) newApproach(start backtrace.Address, pc backtrace.PC, exits []
 		}
 		return uint64(uint32(pc.Address() - at.address))
 	}
+	a.defers = func(in *disasm.Instruction, _ *state) bool {
+		return in.Flow == disasm.Calls || in.Address > pc.Address() || in.Target > in.Address && in.Target <= pc.Lookup()
+	}
 	a.follows = func(at place, s *state) bool {
 		sp := s.values[p.sp]
 		if sp.from(p.sp) && sp.offset > 0 && p.lr != none {
@@ -53,7 +56,9 @@ func (p *program) newApproach(start backtrace.Address, pc backtrace.PC, exits []
 func (p *program) stateAt(start backtrace.Address, pc backtrace.PC, exits []*recipe) *state {
 	a := p.newApproach(start, pc, exits)
 	if a.survey(); !a.confirmed {
-		a.settle()
+		if a.settle(); a.unsound > 0 && a.sound == 0 {
+			return nil // The start is that of a cold part, which is entered with a frame.
+		}
 	}
 	return a.reached
 }
@@ -108,42 +113,64 @@ func (p *program) unsaved(s *state) (set disasm.RegisterSet) {
 	return set
 }
 
-func (a *approach) see(in *disasm.Instruction, s *state) {
-	isCall := in.Flow == disasm.Calls && in.Target != in.End() && a.pcThunk(in) == 0
-	if isCall && !s.assumed {
+func (a *approach) see(in *disasm.Instruction, s *state) bool {
+	if a.entersNext(in, s) {
+		return false
+	}
+	if a.isCall(in) && !s.assumed && a.precedes(in) {
 		_, saved := s.savedAt(a.returnAddress())
 		if sp := s.values[a.sp]; sp.kind == sum {
-			a.judge(saved && (sp.offset-a.pushed)%a.alignment == 0)
+			a.judge(saved && (sp.distance()-a.pushed)%a.alignment == 0)
 		}
 		if a.body == nil {
 			a.body = new(*s)
+			// x64 code keeps one frame all through its body, so an exit that fits the prolog needs no more proof.
+			if a.arch == backtrace.X64 && a.confirms(s) {
+				a.reached.assumed = true
+				return false
+			}
 		}
 	}
 	if a.goal.Interrupted() && in.Address != a.goal.Address() || !a.goal.Interrupted() && (in.Flow != disasm.Calls || in.End() != a.goal.Address()) {
-		return
+		return true
 	}
 	here := *s
 	if !a.goal.Interrupted() {
-		here.forget((1<<registerCount - 1) &^ a.calleeSaved &^ disasm.SetOf(a.sp))
+		here.forget(a.volatile)
 	}
 	if a.reached == nil {
 		a.reached = &here
 	} else if a.merging {
 		a.reached.meet(&here)
 	}
-	if slices.ContainsFunc(a.exits, func(exit *recipe) bool { return exit.doubt <= pastCall && a.agree(&here, exit) }) {
-		a.reached, a.confirmed, a.budget = &here, true, 0
+	return !a.confirms(&here)
+}
+
+// confirms ends the run if the best exit agrees with s.
+func (a *approach) confirms(s *state) bool {
+	if len(a.exits) > 0 && a.exits[0].doubt <= pastCall && a.agree(s, a.exits[0]) {
+		a.reached, a.confirmed, a.budget = new(*s), true, 0
 	}
+	return a.confirmed
 }
 
 func (a *approach) leave(in *disasm.Instruction, s *state) {
 	switch sp := s.values[a.sp]; {
 	case s.assumed:
 	case in.Flow == disasm.Returns && sp.kind == sum:
-		a.judge(s.values[a.pc] == a.returnAddress() && (a.lr == none || sp.offset == 0))
+		balanced := s.values[a.pc] == a.returnAddress() && (a.lr == none || sp.offset == 0)
+		if s.calls == 0 || a.precedes(in) || balanced && s.topCall.offset < 0 {
+			a.judge(balanced)
+		}
 	case in.Flow == disasm.Jumps && s.values[a.pc].kind == indexed && !a.bodySwitch:
 		a.body, a.bodySwitch = new(*s), true
 	}
+}
+
+// precedes reports whether an instruction lies between the start and the pc. One that does not may belong to
+// another function, into which the run fell from a call that never returns.
+func (a *approach) precedes(in *disasm.Instruction) bool {
+	return in.Address >= a.start && in.Address <= a.goal.Lookup()
 }
 
 func (a *approach) judge(sound bool) {
@@ -156,7 +183,7 @@ func (a *approach) judge(sound bool) {
 
 // agree reports whether an exit finds the caller where a run from the entry, which reached s, left it.
 func (p *program) agree(s *state, exit *recipe) bool {
-	sinceEntry := func(v value) value { return s.get(v.base).plus(v.offset) }
+	sinceEntry := func(v value) value { return s.get(v.base).plus(v.distance()) }
 	to := exit.values[p.pc]
 	at, saved := s.savedAt(p.returnAddress())
 	return sinceEntry(exit.values[p.sp]) == initial(p.sp).plus(p.pushed) &&
@@ -168,17 +195,22 @@ func (p *program) entryRecipes(s *state) []*recipe {
 	var recipes []*recipe
 	anchors := []backtrace.Register{p.sp}
 	for r := range p.framePointers.All {
-		anchors = append(anchors, r)
+		// One that points at its own saved value is a true frame pointer, and holds however sp has moved.
+		if at, saved := s.savedAt(initial(r)); saved && at == s.values[r] {
+			anchors = slices.Insert(anchors, 0, r)
+		} else {
+			anchors = append(anchors, r)
+		}
 	}
 	for _, anchor := range anchors {
 		if !s.values[anchor].from(p.sp) {
 			continue
 		}
-		depth := -s.values[anchor].offset
+		depth := -s.values[anchor].distance()
 		// The slot comes first: on another way here, the register may have changed since it was saved.
 		find := func(v value, own backtrace.Register) value {
 			if at, saved := s.savedAt(v); saved {
-				return value{kind: loaded, base: anchor, offset: depth + at.offset}
+				return value{kind: loaded, base: anchor, offset: int32(depth) + at.offset}
 			}
 			if own != none && s.values[own] == v {
 				return initial(own)

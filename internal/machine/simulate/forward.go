@@ -21,6 +21,17 @@ func fewestCalls(_ place, s *state) uint64 { return uint64(s.calls) }
 func (p *program) exits(pc backtrace.PC, registers *backtrace.Registers) []*recipe {
 	var exits []*recipe
 	r := run{program: p, budget: maxForwardSteps, rank: fewestCalls}
+	r.before = p.staysInFrame
+	r.defers = func(in *disasm.Instruction, s *state) bool {
+		if in.Flow != disasm.Calls {
+			return false
+		}
+		// Compilers pad after a call that ends a function or a block, so that way is tried last.
+		if p.pastPadding(after(in)) != after(in) {
+			s.calls += maxForwardSteps
+		}
+		return s.calls <= 2 || s.calls > maxForwardSteps
+	}
 	r.leaves = func(in *disasm.Instruction, s *state) {
 		exit := p.exit(in, s)
 		if exit != nil && len(exits) < maxExits {
@@ -34,17 +45,35 @@ func (p *program) exits(pc backtrace.PC, registers *backtrace.Registers) []*reci
 	if pc.Interrupted() {
 		at = p.pastSkipped(at, s, registers)
 	} else {
-		s.forget((1<<registerCount - 1) &^ p.calleeSaved &^ disasm.SetOf(p.sp))
-		s.lastCall, s.calls = s.values[p.sp], 1
+		s.forget(p.volatile)
+		s.topCall, s.calls = s.values[p.sp], 1
 		if p.arch == backtrace.X86 {
 			if call, _ := disasm.CallBefore(p.arch, p.memory, pc); call.Target != 0 {
-				s.values[p.sp].offset = p.poppedBy(call.Target)
+				s.values[p.sp] = initial(p.sp).plus(p.poppedBy(call.Target))
 			}
 		}
 	}
 	r.from(at, s)
 	slices.SortStableFunc(exits, func(a, b *recipe) int { return cmp.Compare(a.doubt, b.doubt) })
 	return exits
+}
+
+// staysInFrame reports false at the signs that a run has fallen from a call that never returns into the next
+// function: a saving of the link register that the call spoilt, or a call with the stack out of step.
+func (p *program) staysInFrame(in *disasm.Instruction, s *state) bool {
+	switch sp := s.values[p.sp]; {
+	case s.calls == 0:
+		return true
+	case p.lr != none:
+		return !p.entersNext(in, s)
+	default:
+		return in.Flow != disasm.Calls || p.arch != backtrace.X64 || !sp.from(s.topCall.base) || (sp.distance()-s.topCall.distance())%p.alignment == 0
+	}
+}
+
+// entersNext reports whether an instruction pushes a link register that holds no return address.
+func (p *program) entersNext(in *disasm.Instruction, s *state) bool {
+	return p.lr != none && s.calls > 0 && s.values[p.lr].kind < sum && p.savesLR(in) && p.grows(in)
 }
 
 // exit returns the caller that a return or a tail call leads to, or nil if the state cannot be that of one.
@@ -65,7 +94,7 @@ func (p *program) exit(in *disasm.Instruction, s *state) *recipe {
 		case to.kind == indexed && !released:
 			return nil
 		case !released && to == initial(to.base):
-			exit.doubt = perhapsSwitch
+			exit.doubt = unlikely
 		case !released:
 			exit.doubt = jumpsAway
 		}
@@ -77,21 +106,21 @@ func (p *program) exit(in *disasm.Instruction, s *state) *recipe {
 		}
 	}
 	if p.lr == none {
-		sp = value{kind: sum, base: to.base, offset: to.offset + p.word} // the arguments that ret removes are the caller's
+		sp = value{kind: sum, base: to.base, offset: to.offset}.plus(p.word) // the arguments that ret removes are the caller's
 	}
 	switch {
 	case sp.base == p.sp && sp.offset < 0:
 		return nil
 	case to.kind == loaded && (to.base == p.sp || p.calleeSaved.Has(to.base)):
-		// A return address at the very top of the stack of a call is that call's next function returning.
-		if s.calls > 0 && p.lr == none && s.lastCall.from(to.base) && to.offset <= s.lastCall.offset {
-			if to.offset < s.lastCall.offset || s.calls > 1 || in.Flow != disasm.Returns {
-				return nil
-			}
-			exit.doubt = perhapsSwitch
+		// A return that takes the very top of a call's stack belongs to the function after that call.
+		if s.calls > 0 && p.lr == none && s.topCall.from(to.base) && to.offset <= s.topCall.offset {
+			return nil
 		}
 	case p.lr == none || to != initial(to.base) || to.base == none:
 		return nil
+	}
+	if s.calls > maxForwardSteps && p.lr != none || s.calls > 0 && p.arch != backtrace.X86 && s.topCall.from(sp.base) && (sp.distance()-s.topCall.distance())%p.alignment != 0 {
+		exit.doubt = unlikely
 	}
 	for r := range p.calleeSaved.All {
 		// A register that ends up with anything else was not restored, or is restored by other rules than these.
@@ -140,8 +169,8 @@ func (p *program) lazyBinding(pc backtrace.PC) *recipe {
 		return nil
 	}
 	s := p.entryState()
-	if s.values[p.sp].offset = -p.word; pc.Address() != head {
-		s.values[p.sp].offset -= p.word
+	if s.values[p.sp] = initial(p.sp).plus(-p.word); pc.Address() != head {
+		s.values[p.sp] = initial(p.sp).plus(-2 * p.word)
 	}
 	return p.entryRecipes(s)[0]
 }

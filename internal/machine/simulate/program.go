@@ -26,7 +26,7 @@ type habits struct {
 var habitsOf = map[backtrace.Arch]*habits{
 	backtrace.X64:   {alignment: 16, number: 0, lastCalls: []int64{15, 60, 231}, clones: []int64{56, 435}},
 	backtrace.X86:   {alignment: 16, number: 0, lastCalls: []int64{1, 119, 173, 252}, clones: []int64{120, 435}},
-	backtrace.ARM:   {alignment: 4, number: 7, lastCalls: []int64{1, 119, 173, 248}, clones: []int64{120, 435}},
+	backtrace.ARM:   {alignment: 8, number: 7, lastCalls: []int64{1, 119, 173, 248}, clones: []int64{120, 435}},
 	backtrace.ARM64: {alignment: 16, number: 8, lastCalls: []int64{93, 94, 139}, clones: []int64{220, 435}},
 }
 
@@ -37,8 +37,8 @@ type program struct {
 	memory     backtrace.Memory
 	sp, pc, lr backtrace.Register
 	// word is the size of a pointer, and pushed that of what a call pushes.
-	word, pushed               int64
-	calleeSaved, framePointers disasm.RegisterSet
+	word, pushed                         int64
+	calleeSaved, volatile, framePointers disasm.RegisterSet
 
 	buffer      [readAhead]byte
 	bufferStart backtrace.Address
@@ -58,6 +58,7 @@ func newProgram(arch backtrace.Arch, m backtrace.Memory) *program {
 		habits: habitsOf[arch], arch: arch, memory: m, sp: arch.SP(), pc: arch.PC(), lr: arch.LR(), word: int64(arch.WordSize()),
 		calleeSaved: disasm.SetOf(rules.CalleeSaved...), framePointers: disasm.SetOf(rules.FramePointers...),
 	}
+	p.volatile = (1<<(p.pc+1) - 1) &^ p.calleeSaved &^ disasm.SetOf(p.sp)
 	if p.lr == none {
 		p.pushed = p.word
 	}

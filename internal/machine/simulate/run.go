@@ -30,11 +30,16 @@ type run struct {
 	rank func(at place, s *state) uint64
 	// follows says whether a place belongs to the code of interest.
 	follows func(at place, s *state) bool
-	// before sees each instruction and the state in which it starts, and leaves sees a return or an indirect
-	// jump and the state in which it ends.
-	before, leaves func(in *disasm.Instruction, s *state)
+	// defers says whether the way on from a branch or a call is to wait its turn, rather than be taken at once.
+	defers func(in *disasm.Instruction, s *state) bool
+	// before sees each instruction and the state in which it starts, and says whether to go on that way.
+	before func(in *disasm.Instruction, s *state) bool
+	// leaves sees a return or an indirect jump, and the state in which it ends.
+	leaves func(in *disasm.Instruction, s *state)
 	// popped replaces the guess at how many bytes of arguments a callee removes.
 	popped func(call *disasm.Instruction) int64
+	// returns rules out the way on from a call.
+	returns func(call *disasm.Instruction) bool
 	// merging runs a block again until its state holds for all the ways into it. Otherwise the first way stands.
 	merging bool
 
@@ -42,7 +47,9 @@ type run struct {
 	waiting []*block
 	// joins has the targets of jumps, and ends the places after the instructions that do not go on.
 	joins map[backtrace.Address]bool
-	ends  []place
+	// passed has the branches and calls that a run without merging has gone straight on from.
+	passed map[backtrace.Address]bool
+	ends   []place
 	// literals has the words of data among the code.
 	literals map[backtrace.Address]bool
 }
@@ -50,6 +57,7 @@ type run struct {
 // from runs until there is no more code or no more budget. A second call knows the joins that the first found.
 func (r *run) from(at place, s *state) {
 	r.blocks, r.waiting, r.ends = map[backtrace.Address]*block{}, r.waiting[:0], r.ends[:0]
+	r.passed = map[backtrace.Address]bool{}
 	if r.joins == nil {
 		r.joins = map[backtrace.Address]bool{}
 	}
@@ -108,8 +116,8 @@ func (r *run) straight(at place, s *state) {
 	var in disasm.Instruction
 	for ; r.budget > 0 && r.decode(&in, at); at = after(&in) {
 		r.budget--
-		if r.before != nil {
-			r.before(&in, s)
+		if r.before != nil && !r.before(&in, s) {
+			return
 		}
 		condition := max(in.Condition, s.it.Condition())
 		if s.it = s.it.Advance(); in.IT != 0 {
@@ -124,10 +132,26 @@ func (r *run) straight(at place, s *state) {
 		} else if !r.stepIf(condition, &in, s) {
 			return
 		}
-		if s.it == 0 && s.holds == disasm.Always && (in.Flow != disasm.Continues || r.merging && r.joins[in.End()]) {
-			r.arrive(after(&in), s)
+		if s.it == 0 && s.holds == disasm.Always && r.yields(&in, s) {
 			return
 		}
+	}
+}
+
+// yields reports whether the straight run ends after an instruction, because what follows has been run or is
+// left to wait its turn.
+func (r *run) yields(in *disasm.Instruction, s *state) bool {
+	switch next := after(in); {
+	case in.Flow == disasm.Continues && !(r.merging && r.joins[next.address]):
+		return false
+	case r.merging || r.defers != nil && r.defers(in, s):
+		r.arrive(next, s)
+		return true
+	case r.passed[in.Address] || r.follows != nil && !r.follows(next, s):
+		return true
+	default:
+		r.passed[in.Address] = true
+		return false
 	}
 }
 
@@ -175,7 +199,9 @@ func (r *run) stepIf(condition disasm.Condition, in *disasm.Instruction, s *stat
 func (r *run) step(in *disasm.Instruction, s *state) bool {
 	switch {
 	case in.Flow == disasm.Calls:
-		return r.call(in, s) || r.resume(after(in), s)
+		if r.call(in, s) || (r.returns == nil || r.returns(in)) && r.resume(after(in), s) {
+			return true
+		}
 	case in.SystemCall && r.systemCall(s):
 	case in.Flow == disasm.Continues:
 		r.execute(s, in)
@@ -208,10 +234,10 @@ func (r *run) resume(at place, s *state) bool {
 // systemCall reports whether the call is one that does not come back.
 func (r *run) systemCall(s *state) bool {
 	number := s.values[r.number]
-	if number.isConstant() && s.saving && slices.Contains(r.clones, number.offset) {
+	if number.isConstant() && s.saving && slices.Contains(r.clones, number.distance()) {
 		s.values[r.sp] = value{}
 	}
-	return number.isConstant() && slices.Contains(r.lastCalls, number.offset)
+	return number.isConstant() && slices.Contains(r.lastCalls, number.distance())
 }
 
 // cases follows the table of tbb or tbh, which ends where the first of its targets starts.

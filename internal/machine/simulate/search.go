@@ -32,12 +32,12 @@ func (p *program) searchBack(pc backtrace.PC, exits []*recipe) *state {
 				return a.reached
 			}
 			if a.reached != nil {
-				if a.settle(); a.unsound == 0 && a.reached != nil && !a.reached.assumed {
+				if a.settle(); a.unsound == 0 && a.reached != nil && (!a.reached.assumed || !pc.Interrupted() || len(exits) == 0) {
 					return a.reached
 				}
 			}
 			// A whole function lies between here and the pc, so the pc's own starts later, and makes no frame.
-			if tried++; tried == maxOpenings || a.sound > a.unsound {
+			if tried++; tried == maxOpenings || a.sound > 0 && a.unsound == 0 {
 				return nil
 			}
 		}

@@ -56,12 +56,13 @@ func (p *program) recipes(pc backtrace.PC, start backtrace.Address, registers *b
 		if thunk := p.lazyBinding(pc); thunk != nil {
 			return []*recipe{thunk}
 		}
-		// Without a start, a jump that releases nothing may as well be a switch as a tail call.
-		return slices.DeleteFunc(exits, func(r *recipe) bool { return r.doubt >= perhapsSwitch })
+		return slices.DeleteFunc(exits, func(r *recipe) bool { return r.doubt == unlikely })
 	}
 	entries := p.entryRecipes(reached)
 	for _, exit := range exits {
-		if p.agree(reached, exit) {
+		if agreed := p.agree(reached, exit); agreed && reached.assumed {
+			return []*recipe{exit}
+		} else if agreed {
 			// The exit names the register that the code itself trusts, and may know where more are saved.
 			return []*recipe{exit.joined(entries, p.sp)}
 		}
@@ -81,8 +82,9 @@ const (
 	pastCall
 	// jumpsAway is a jump through a pointer with the stack as it is at the pc.
 	jumpsAway
-	// perhapsSwitch is a jump through a register of which nothing is known.
-	perhapsSwitch
+	// unlikely is an exit that counts only if a run from the entry agrees: a jump through a register of which
+	// nothing is known, or one behind a call that shows signs of not returning.
+	unlikely
 )
 
 // recipe gives a caller's registers in terms of those at the pc.
@@ -144,7 +146,7 @@ func (r *recipe) evaluate(p *program, registers *backtrace.Registers, v value) (
 // address returns the sum that a value is, or is loaded from.
 func (p *program) address(registers *backtrace.Registers, v value) (backtrace.Address, bool) {
 	base, known := registers.Get(v.base)
-	address := base.Add(v.offset)
+	address := base.Add(v.distance())
 	if p.word == 4 {
 		address = backtrace.Address(uint32(address))
 	}

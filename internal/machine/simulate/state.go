@@ -24,15 +24,18 @@ const (
 	loaded
 )
 
+// value is what a register or a slot holds. Frames are small, so the low half of a larger number will do.
 type value struct {
-	offset int64
+	offset int32
 	base   backtrace.Register
 	kind   kind
 }
 
 func initial(r backtrace.Register) value { return value{kind: sum, base: r} }
 
-func constant(n int64) value { return value{kind: sum, base: none, offset: n} }
+func constant(n int64) value { return value{kind: sum, base: none, offset: int32(n)} }
+
+func (v value) distance() int64 { return int64(v.offset) }
 
 func (v value) isConstant() bool { return v.kind == sum && v.base == none }
 
@@ -42,7 +45,7 @@ func (v value) from(r backtrace.Register) bool { return v.kind == sum && v.base 
 func (v value) plus(n int64) value {
 	switch {
 	case v.kind == sum:
-		v.offset += n
+		v.offset += int32(n)
 	case n != 0:
 		return value{}
 	}
@@ -57,9 +60,9 @@ type state struct {
 	values [registerCount]value
 	// slots are shared between copies, and never changed in place.
 	slots []slot
-	// lastCall is sp at the last call on the way here, if calls is not 0.
-	lastCall value
-	calls    int
+	// calls counts the calls on the way here, and topCall is the highest sp at any of them.
+	calls   int32
+	topCall value
 	// saving is set on a run from a function's entry, whose slots are those of the saved registers alone.
 	saving bool
 	// assumed is set where the way here is not known, and the state is that of the function's body.
@@ -133,21 +136,21 @@ func (p *program) execute(s *state, in *disasm.Instruction) {
 	before := s.values[p.sp]
 	for _, e := range in.Effects() {
 		base, index := s.get(e.Base), s.get(e.Index)
-		total := p.narrow(add(base, index, e.Shift).plus(e.Offset))
+		total := add(base, index, e.Shift).plus(e.Offset)
 		switch e.Op {
 		case disasm.Set:
 			s.values[e.Register] = total
 		case disasm.Subtract:
 			if s.values[e.Register] = (value{}); index.isConstant() {
-				s.values[e.Register] = p.narrow(base.plus(-index.offset << e.Shift))
+				s.values[e.Register] = base.plus(-index.distance() << e.Shift)
 			} else if e.Shift == 0 && base.kind == sum && index.from(base.base) {
-				s.values[e.Register] = constant(base.offset - index.offset)
+				s.values[e.Register] = constant(base.distance() - index.distance())
 			}
 		case disasm.And:
 			s.values[e.Register] = value{}
 		case disasm.Insert:
 			if s.values[e.Register] = (value{}); base.isConstant() {
-				s.values[e.Register] = p.narrow(constant(base.offset&^(0xffff<<e.Shift) | e.Offset<<e.Shift))
+				s.values[e.Register] = constant(base.distance()&^(0xffff<<e.Shift) | e.Offset<<e.Shift)
 			}
 		case disasm.Load:
 			p.load(s, e.Register, total)
@@ -178,20 +181,12 @@ func (p *program) execute(s *state, in *disasm.Instruction) {
 func add(base, index value, shift uint8) value {
 	switch {
 	case index.isConstant() && (index.offset == 0 || base.kind == sum):
-		return base.plus(index.offset << shift)
+		return base.plus(index.distance() << shift)
 	case base.isConstant() && shift == 0 && index.kind == sum && index.base != none && base.offset < 1<<20:
-		return index.plus(base.offset)
+		return index.plus(base.distance())
 	default:
 		return value{kind: indexed}
 	}
-}
-
-// narrow wraps a value round as a 32-bit machine does.
-func (p *program) narrow(v value) value {
-	if p.word == 4 {
-		v.offset = int64(int32(v.offset))
-	}
-	return v
 }
 
 func (p *program) onStack(at value) bool {
