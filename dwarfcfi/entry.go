@@ -31,7 +31,7 @@ type Entry struct {
 
 // unwinder is the part of an Entry that differs between DWARF and EHABI.
 type unwinder interface {
-	step(at backtrace.Offset, callee *frame) (backtrace.Registers, error)
+	step(at backtrace.Offset, callee frame) (backtrace.Registers, error)
 	rows() ([]Row, error)
 }
 
@@ -66,7 +66,7 @@ func (e *Entry) Step(base backtrace.Address, pc backtrace.PC, registers backtrac
 		return backtrace.Registers{}, fmt.Errorf("offset %v is outside the unwind entry for %v-%v", at, e.Start, e.End)
 	}
 	registers.Set(e.arch.PC(), pc.Address())
-	caller, err := e.unwinder.step(at, &frame{e.arch, base, registers, m})
+	caller, err := e.unwinder.step(at, frame{e.arch, base, registers, m})
 	if err != nil {
 		return backtrace.Registers{}, err
 	}

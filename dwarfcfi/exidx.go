@@ -64,13 +64,13 @@ type opcodes struct {
 	end backtrace.Offset
 }
 
-func (o opcodes) step(_ backtrace.Offset, callee *frame) (backtrace.Registers, error) {
+func (o opcodes) step(_ backtrace.Offset, callee frame) (backtrace.Registers, error) {
 	if o.CantUnwind {
 		return backtrace.Registers{}, ErrCantUnwind
 	}
 	const sp, lr, pc = 13, 14, 15
 	// A register that is lost matters only if the stack pointer or the return address comes to depend on it.
-	caller := *callee
+	caller := callee
 	var lost [pc + 1]error
 	get := func(r backtrace.Register) (backtrace.Address, error) {
 		if lost[r] != nil {

@@ -17,12 +17,12 @@ const (
 // evaluator is the stack machine of DWARF expressions. Its cursor holds the first failure.
 type evaluator struct {
 	*cursor.Cursor
-	frame    *frame
+	frame    frame
 	linkBase backtrace.Address
 	stack    []backtrace.Address
 }
 
-func evaluate(expression []byte, callee *frame, linkBase backtrace.Address, initial []backtrace.Address) (backtrace.Address, error) {
+func evaluate(expression []byte, callee frame, linkBase backtrace.Address, initial []backtrace.Address) (backtrace.Address, error) {
 	e := evaluator{Cursor: cursor.Over(expression), frame: callee, linkBase: linkBase}
 	e.stack = append(e.stack, initial...)
 	for steps := 0; e.Offset() != int64(len(expression)) && e.Err() == nil; steps++ {

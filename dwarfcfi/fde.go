@@ -34,7 +34,7 @@ func (f *fde) rulesAt(at backtrace.Offset) (*ruleSet, error) {
 	})
 }
 
-func (f *fde) step(at backtrace.Offset, callee *frame) (backtrace.Registers, error) {
+func (f *fde) step(at backtrace.Offset, callee frame) (backtrace.Registers, error) {
 	arch, caller := callee.arch, callee.registers
 	rules, err := f.rulesAt(at)
 	if err != nil {
@@ -47,11 +47,11 @@ func (f *fde) step(at backtrace.Offset, callee *frame) (backtrace.Registers, err
 	case returnRule.kind == sameValue && returnRule.column.register(arch) == arch.PC():
 		return caller, fmt.Errorf("the unwind rules at %v do not say where the return address is", at)
 	}
-	cfa, err := f.apply(rules.cfa, callee)
+	cfa, err := f.apply(rules.cfa, &callee)
 	if err != nil {
 		return caller, err
 	}
-	returnAddress, err := f.apply(returnRule, callee, cfa)
+	returnAddress, err := f.apply(returnRule, &callee, cfa)
 	if err != nil {
 		return caller, err
 	}
@@ -64,7 +64,7 @@ func (f *fde) step(at backtrace.Offset, callee *frame) (backtrace.Registers, err
 		case r.column == f.cie.returnAddress:
 			caller.Set(register, returnAddress)
 		default:
-			if value, err := f.apply(r, callee, cfa); err == nil {
+			if value, err := f.apply(r, &callee, cfa); err == nil {
 				caller.Set(register, value)
 			} else if register == arch.SP() {
 				return caller, err
@@ -92,7 +92,7 @@ func (f *fde) apply(r rule, callee *frame, cfa ...backtrace.Address) (backtrace.
 	case atOffset, isOffset:
 		value = cfa[0].Add(r.offset)
 	case atExpression, isExpression:
-		value, err = evaluate(r.expression, callee, f.image.LinkBase, cfa)
+		value, err = evaluate(r.expression, *callee, f.image.LinkBase, cfa)
 	}
 	value = wrap(callee.arch, value)
 	if err == nil && (r.kind == atOffset || r.kind == atExpression) {

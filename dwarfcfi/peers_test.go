@@ -113,16 +113,16 @@ func TestOpcodesAgreeWithReadelf(t *testing.T) {
 			if !opcode.MatchString(block) {
 				continue
 			}
-			want := ""
+			var want strings.Builder
 			for _, match := range opcode.FindAllStringSubmatch(block, -1) {
 				if match[2] != "finish" {
-					want += spelling.Replace(strings.TrimSpace(match[1]) + ": " + match[2] + ";")
+					want.WriteString(spelling.Replace(strings.TrimSpace(match[1]) + ": " + match[2] + ";"))
 				}
 			}
 			rows, err := entry.Rows()
 			require.NoError(t, err)
 			got := floats.ReplaceAllString(strings.Join(append(rows[0].Rules, ""), ";"), "{$1-$2}")
-			require.Equal(t, want, got, block)
+			require.Equal(t, want.String(), got, block)
 			compared++
 		}
 		require.Positive(t, compared)

@@ -74,7 +74,7 @@ func TestExpressions(t *testing.T) {
 		"09ff 31 2d": 1, "35 31 280100 36": 5, "35 30 280100 36": 6, "0b00ff 2305": -251, "36 33 27 38 21": 13,
 		"03 1004000000000000": base + 0x10,
 	} {
-		got, err := evaluate(unhex(expression), &frame{arch: backtrace.X64, base: base}, 0x400, nil)
+		got, err := evaluate(unhex(expression), frame{arch: backtrace.X64, base: base}, 0x400, nil)
 		require.NoError(t, err, expression)
 		assert.Equal(t, want, int64(got), expression)
 	}

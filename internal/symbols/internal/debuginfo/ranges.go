@@ -45,7 +45,7 @@ func (u *unit) rangesOf(e *entry, work *budget) []elffile.Range {
 func (u *unit) readOldRangeList(list value, add func(low, high uint64), work *budget) {
 	base, _ := u.address(u.root.low)
 	setsBase := uint64(math.MaxUint64) >> (64 - 8*u.addressSize)
-	c := cursor.At(u.Info.ranges, int64(list.number))
+	c := cursor.At(u.ranges, int64(list.number))
 	for {
 		switch low, high := c.Word(u.addressSize), c.Word(u.addressSize); {
 		case low == 0 && high == 0, !work.spend(c, keptCost):
