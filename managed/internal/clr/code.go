@@ -2,7 +2,6 @@ package clr
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"sort"
 
@@ -173,7 +172,7 @@ func (r *Runtime) readHeader(start, header backtrace.Address) (*JIT, error) {
 
 // searchForHeader walks back from a to a word that points at the header of a method that holds a.
 func (r *Runtime) searchForHeader(a backtrace.Address) *JIT {
-	if region, known := r.regionAt(a); known && !region.Execute || r.image.extent.Contains(a) {
+	if region, known := r.regionAt(a); !region.Execute && (known || r.host.Regions != nil) || r.image.extent.Contains(a) {
 		return nil
 	}
 	const step = 512
@@ -262,10 +261,4 @@ func (r *Runtime) Clauses(jit *JIT) ([]Clause, error) {
 		clauses = append(clauses, clause)
 	}
 	return clauses, nil
-}
-
-// isAbsent reports whether a failure is for want of memory, and so says nothing against the record.
-func isAbsent(err error) bool {
-	_, absent := errors.AsType[memory.AbsentError](err)
-	return absent
 }

@@ -1,4 +1,4 @@
-package clr
+package clr_test
 
 import (
 	"encoding/json"
@@ -21,16 +21,24 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/managed/internal/clr"
 	"github.com/stackstitch/stackstitch/managed/internal/metadata"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
 )
 
+const thumbBit = 1
+
 // dump is a core of the corpus, with a runtime attached.
 type dump struct {
-	*Runtime
+	*clr.Runtime
 	// stem is the core's path without its extension.
 	stem    string
 	process *backtrace.Process
+	arch    backtrace.Arch
+	memory  backtrace.Memory
+	host    clr.Host
+	// counts tallies what has been checked.
+	counts map[string]int
 }
 
 func openDump(t testing.TB, path string, withImages bool) *dump {
@@ -42,8 +50,8 @@ func openDump(t testing.TB, path string, withImages bool) *dump {
 	crash, err := core.Read(file, info.Size())
 	require.NoError(t, err)
 	p := crash.Processes[0]
-	d := &dump{stem: strings.TrimSuffix(path, ".core"), process: p}
-	host := Host{Regions: p.Regions, Complete: p.Source != backtrace.Createdump}
+	d := &dump{stem: strings.TrimSuffix(path, ".core"), process: p, arch: p.Arch, memory: p.Memory}
+	host := clr.Host{Regions: p.Regions, Complete: p.Source != backtrace.Createdump}
 	for _, name := range []string{"Crasher", "libcoreclr.so"} {
 		if i := slices.IndexFunc(p.Modules, func(m *backtrace.Module) bool { return m.Name() == name }); i >= 0 {
 			host.Module = p.Modules[i]
@@ -53,7 +61,7 @@ func openDump(t testing.TB, path string, withImages bool) *dump {
 		host.Threads = append(host.Threads, thread.ID)
 	}
 	if !withImages {
-		d.Runtime = Attach(p.Arch, p.Memory, host)
+		d.host, d.Runtime = host, clr.Attach(p.Arch, d.memory, host)
 		return d
 	}
 	finder := images.New(p, images.Options{Sysroot: filepath.Join(path, "../../sysroot")})
@@ -61,10 +69,10 @@ func openDump(t testing.TB, path string, withImages bool) *dump {
 	host.Image, err = elffile.Open(finder.Image(host.Module).File)
 	require.NoError(t, err)
 	mapped := memory.IndexModules(p.Modules)
-	host.Metadata = func(m *Module) (*metadata.Assembly, error) {
+	host.Metadata = func(m *clr.Module) (*metadata.Assembly, error) {
 		module := mapped.At(m.Image.Start)
 		if module == nil {
-			return openAssembly(d.Runtime, m)
+			return metadata.Open(memory.ReaderAt(d.memory, m.Metadata.Start))
 		}
 		image := finder.Image(module).File
 		if image == nil {
@@ -78,16 +86,23 @@ func openDump(t testing.TB, path string, withImages bool) *dump {
 		assembly, err := metadata.FromPE(pe)
 		if err == nil {
 			verdict, reason := d.Check(m, assembly)
-			assert.True(t, verdict == Matches || verdict == CannotTell && !host.Complete, "%s %s", m.Name, reason)
+			assert.True(t, verdict == clr.Matches || verdict == clr.CannotTell && !host.Complete, "%s %s", m.Name, reason)
 		}
 		return assembly, err
 	}
-	d.Runtime = Attach(p.Arch, images.Overlay(p, finder), host)
+	d.memory = images.Overlay(p, finder)
+	d.host, d.Runtime = host, clr.Attach(p.Arch, d.memory, host)
 	return d
 }
 
-func openAssembly(r *Runtime, m *Module) (*metadata.Assembly, error) {
-	return metadata.Open(memory.ReaderAt(r.memory, m.Metadata.Start))
+func (d *dump) peek(a backtrace.Address) backtrace.Address {
+	word, _ := memory.Word(d.memory, d.arch, a)
+	return word
+}
+
+func (d *dump) isManaged(a backtrace.Address) bool {
+	code, _ := d.CodeAt(a)
+	return code.JIT != nil || code.ReadyToRun != nil
 }
 
 // eachDump runs a test on every CoreCLR core of the corpus.
@@ -112,9 +127,8 @@ func (d *dump) load(t *testing.T, suffix string, into any) {
 }
 
 type truthFile struct {
-	Crashed   int
-	Exception *backtrace.Exception
-	Threads   map[int]struct {
+	Crashed int
+	Threads map[int]struct {
 		Managed []struct {
 			PC              backtrace.Address
 			Function, Token string
@@ -135,103 +149,98 @@ type dacThread struct {
 	}
 }
 
-func TestCorpusFramesAreNamed(t *testing.T) {
-	named := 0
-	eachDump(t, true, func(t *testing.T, d *dump) {
-		require.NoError(t, d.Err())
-		assert.Len(t, d.Version().Commit, 40)
-		var truth truthFile
-		d.load(t, ".truth.json", &truth)
-		for _, thread := range truth.Threads {
-			for _, want := range thread.Managed {
-				code, err := d.CodeAt(want.PC)
-				if code.JIT == nil && code.ReadyToRun == nil { // a call can be a method's last instruction
-					code, err = d.CodeAt(want.PC - 1)
-				}
-				require.NoError(t, err, want.Function)
-				if code.ReadyToRun != nil {
-					module, err := d.Module(code.ReadyToRun.Module)
-					require.NoError(t, err)
-					require.NotEmpty(t, module.Name)
-					continue
-				}
-				require.NotNil(t, code.JIT, "%v %s", want.PC, want.Function)
-				method, err := d.Method(code.JIT.MethodDesc)
-				require.NoError(t, err, want.Function)
-				if want.Function == "" { // the DAC has no name either
-					continue
-				}
-				require.NoError(t, method.Nameless, want.Function)
-				named++
-				if method.Kind == Dynamic || method.Kind == ILStub {
-					require.True(t, strings.HasSuffix(want.Function, "."+method.Name.Name), want.Function)
-					continue
-				}
-				require.Equal(t, want.Function, method.Name.Function())
-				require.Equal(t, want.Token, method.Token.String())
+func checkNames(t *testing.T, d *dump) {
+	require.NoError(t, d.Err())
+	assert.Len(t, d.Version().Commit, 40)
+	var truth truthFile
+	d.load(t, ".truth.json", &truth)
+	seen := map[backtrace.Address]bool{}
+	for _, thread := range truth.Threads {
+		for _, want := range thread.Managed {
+			if seen[want.PC] {
+				continue
 			}
+			seen[want.PC] = true
+			code, err := d.CodeAt(want.PC)
+			if code.JIT == nil && code.ReadyToRun == nil { // a call can be a method's last instruction
+				code, err = d.CodeAt(want.PC - 1)
+			}
+			require.NoError(t, err, want.Function)
+			if code.ReadyToRun != nil {
+				module, err := d.Module(code.ReadyToRun.Module)
+				require.NoError(t, err)
+				require.NotEmpty(t, module.Name)
+				continue
+			}
+			require.NotNil(t, code.JIT, "%v %s", want.PC, want.Function)
+			method, err := d.Method(code.JIT.MethodDesc)
+			require.NoError(t, err, want.Function)
+			if want.Function == "" { // the DAC has no name either
+				continue
+			}
+			require.NoError(t, method.Nameless, want.Function)
+			d.counts["frames"]++
+			if method.Kind == clr.Dynamic || method.Kind == clr.ILStub {
+				require.True(t, strings.HasSuffix(want.Function, "."+method.Name.Name), want.Function)
+				continue
+			}
+			require.Equal(t, want.Function, method.Name.Function())
+			require.Equal(t, want.Token, method.Token.String())
 		}
-	})
-	t.Log(named, "JIT frames named")
+	}
 }
 
 // The runtime's perf map lists every method that it compiled, on a stack or not.
-func TestCorpusPerfMaps(t *testing.T) {
+func checkPerfMap(t *testing.T, d *dump) {
 	line := regexp.MustCompile(`(?m)^(?:0x)?([0-9a-fA-F]+) ([0-9a-f]+) .*?::([^(\n]+)\(.*$`)
-	methods := 0
-	eachDump(t, true, func(t *testing.T, d *dump) {
-		text, err := os.ReadFile(filepath.Join(d.stem, "../perf.map"))
-		if err != nil || !d.host.Complete {
-			t.Skip("needs a whole core and its perf map")
+	text, err := os.ReadFile(filepath.Join(d.stem, "../perf.map"))
+	if err != nil || !d.host.Complete {
+		t.Skip("needs a whole core and its perf map")
+	}
+	for _, fields := range line.FindAllStringSubmatch(string(text), -1) {
+		if strings.Contains(fields[0], "[PreJIT]") {
+			continue
 		}
-		for _, fields := range line.FindAllStringSubmatch(string(text), -1) {
-			if strings.Contains(fields[0], "[PreJIT]") {
-				continue
-			}
-			address, _ := strconv.ParseUint(fields[1], 16, 64)
-			size, _ := strconv.ParseUint(fields[2], 16, 64)
-			start := backtrace.Address(address) &^ thumbBit
-			code, err := d.CodeAt(start + backtrace.Address(size) - 1)
-			require.NoError(t, err, fields[0])
-			if code.ReadyToRun != nil {
-				continue
-			}
-			require.NotNil(t, code.JIT, fields[0])
-			require.Equal(t, backtrace.Range{Start: start, End: start + backtrace.Address(size)}, code.JIT.Range, fields[0])
-			require.Equal(t, code.JIT, d.searchForHeader(code.JIT.End-1), fields[0])
-			_, err = d.Clauses(code.JIT)
-			require.NoError(t, err, fields[0])
-			method, err := d.Method(code.JIT.MethodDesc)
-			require.NoError(t, err, fields[0])
-			require.NoError(t, method.Nameless, fields[0])
-			// One line of the corpus's maps has lost its name's last letter.
-			require.Contains(t, []string{method.Name.Name, method.Name.Name[:len(method.Name.Name)-1]}, fields[3])
-			require.Len(t, method.Name.Arguments, len(method.Name.GenericParameters), fields[0])
-			require.Len(t, method.Name.Owner.Arguments, len(method.Name.Owner.GenericParameters), fields[0])
-			methods++
+		address, _ := strconv.ParseUint(fields[1], 16, 64)
+		size, _ := strconv.ParseUint(fields[2], 16, 64)
+		start := backtrace.Address(address) &^ thumbBit
+		code, err := d.CodeAt(start + backtrace.Address(size) - 1)
+		require.NoError(t, err, fields[0])
+		if code.ReadyToRun != nil {
+			continue
 		}
-	})
-	t.Log(methods, "methods")
+		require.NotNil(t, code.JIT, fields[0])
+		require.Equal(t, backtrace.Range{Start: start, End: start + backtrace.Address(size)}, code.JIT.Range, fields[0])
+		require.Equal(t, code.JIT, d.SearchForHeader(code.JIT.End-1), fields[0])
+		_, err = d.Clauses(code.JIT)
+		require.NoError(t, err, fields[0])
+		method, err := d.Method(code.JIT.MethodDesc)
+		require.NoError(t, err, fields[0])
+		require.NoError(t, method.Nameless, fields[0])
+		// One line of the corpus's maps has lost its name's last letter.
+		require.Contains(t, []string{method.Name.Name, method.Name.Name[:len(method.Name.Name)-1]}, fields[3])
+		require.Len(t, method.Name.Arguments, len(method.Name.GenericParameters), fields[0])
+		require.Len(t, method.Name.Owner.Arguments, len(method.Name.Owner.GenericParameters), fields[0])
+		d.counts["methods"]++
+	}
 }
 
-func TestCorpusStubs(t *testing.T) {
+func checkStubs(t *testing.T, d *dump) {
 	line := regexp.MustCompile(`(?m)^(?:0x)?([0-9a-fA-F]+) [0-9a-f]+ stub<\d+> (\w+)`)
 	kinds := map[string]string{
-		"AllocateTemporaryEntryPoints": precode, "GenerateLookupStub": lookupStub, "GenerateResolveStub": resolveStub,
-		"GenerateDispatchStub": dispatchStub, "GenerateVTableCallStub": vtableStub,
+		"AllocateTemporaryEntryPoints": "precode", "GenerateLookupStub": "virtual lookup stub", "GenerateResolveStub": "virtual resolve stub",
+		"GenerateDispatchStub": "virtual dispatch stub", "GenerateVTableCallStub": "vtable call stub",
 	}
-	eachDump(t, true, func(t *testing.T, d *dump) {
-		text, err := os.ReadFile(filepath.Join(d.stem, "../perf.map"))
-		if err != nil || !d.host.Complete {
-			t.Skip("needs a whole core and its perf map")
-		}
-		for _, fields := range line.FindAllStringSubmatch(string(text), -1) {
-			address, _ := strconv.ParseUint(fields[1], 16, 64)
-			code, err := d.CodeAt(backtrace.Address(address) + 3)
-			require.NoError(t, err)
-			require.Equal(t, kinds[fields[2]], code.Stub, fields[0])
-		}
-	})
+	text, err := os.ReadFile(filepath.Join(d.stem, "../perf.map"))
+	if err != nil || !d.host.Complete {
+		t.Skip("needs a whole core and its perf map")
+	}
+	for _, fields := range line.FindAllStringSubmatch(string(text), -1) {
+		address, _ := strconv.ParseUint(fields[1], 16, 64)
+		code, err := d.CodeAt(backtrace.Address(address) + 3)
+		require.NoError(t, err)
+		require.Equal(t, kinds[fields[2]], code.Stub, fields[0])
+	}
 }
 
 func checkChains(t *testing.T, d *dump) {
@@ -246,26 +255,26 @@ func checkChains(t *testing.T, d *dump) {
 			if row.Record == "" {
 				continue
 			}
-			at := slices.IndexFunc(thread.Frames, func(f Frame) bool { return uint64(f.Address) == row.SP })
+			at := slices.IndexFunc(thread.Frames, func(f clr.Frame) bool { return uint64(f.Address) == row.SP })
 			require.GreaterOrEqual(t, at, 0, "thread %d: %s at %#x", want.ID, row.Record, row.SP)
 			frame := thread.Frames[at]
-			require.Equal(t, FrameType(row.Record), frame.Type)
-			if frame.Type == PrestubMethodFrame {
+			require.Equal(t, clr.FrameType(row.Record), frame.Type)
+			if frame.Type == clr.PrestubMethodFrame {
 				assert.NotZero(t, frame.MethodDesc)
 			}
-			if i+1 == len(want.Frames) || want.Frames[i+1].Record != "" || row.Record == "GCFrame" || frame.Idle || frame.Type == catchHandlerFrame {
+			if i+1 == len(want.Frames) || want.Frames[i+1].Record != "" || row.Record == "GCFrame" || frame.Idle || frame.Type == "DebuggerU2MCatchHandlerFrame" {
 				continue
 			}
 			if frame.Helper != nil {
 				pc, _ := frame.Helper.Get(d.arch.PC())
-				assert.True(t, d.image.extent.Contains(pc), "%s at %v", frame.Type, frame.Address)
+				assert.True(t, d.InRuntime(pc), "%s at %v", frame.Type, frame.Address)
 				continue
 			}
 			require.NotNil(t, frame.Caller, "%s at %v", frame.Type, frame.Address)
 			pc, _ := frame.Caller.Get(d.arch.PC())
 			sp, _ := frame.Caller.Get(d.arch.SP())
 			if code, _ := d.CodeAt(pc - 1); code.JIT != nil {
-				if method, _ := d.Method(code.JIT.MethodDesc); method != nil && method.Kind == ILStub && uint64(sp) < want.Frames[i+1].SP {
+				if method, _ := d.Method(code.JIT.MethodDesc); method != nil && method.Kind == clr.ILStub && uint64(sp) < want.Frames[i+1].SP {
 					continue // the DAC hides IL stubs
 				}
 			}
@@ -275,7 +284,7 @@ func checkChains(t *testing.T, d *dump) {
 			}) {
 				continue // the thread is back in managed code, and has yet to mark the Frame idle
 			}
-			if frame.Type == SoftwareExceptionFrame && d.image.extent.Contains(pc) {
+			if frame.Type == clr.SoftwareExceptionFrame && d.InRuntime(pc) {
 				continue // the DAC unwinds from the runtime's own code to the managed caller
 			}
 			assert.Equal(t, backtrace.Address(want.Frames[i+1].PC)|thumbBit, pc|thumbBit, "%s at %v", frame.Type, frame.Address)
@@ -284,7 +293,22 @@ func checkChains(t *testing.T, d *dump) {
 	}
 }
 
-func TestCorpusChains(t *testing.T) { eachDump(t, true, checkChains) }
+func TestCorpus(t *testing.T) {
+	counts := map[string]int{}
+	eachDump(t, true, func(t *testing.T, d *dump) {
+		d.counts = counts
+		for name, check := range map[string]func(*testing.T, *dump){
+			"names": checkNames, "perf map": checkPerfMap, "stubs": checkStubs, "chains": checkChains,
+			"frame types": checkFrameTypes, "references": checkReferences, "exception": checkException,
+		} {
+			t.Run(name, func(t *testing.T) { check(t, d) })
+		}
+		if d.Version().Major >= 9 {
+			assert.True(t, d.DescriptorAgrees(), "the table of layouts against the contract descriptor")
+		}
+	})
+	t.Log(counts)
+}
 
 func TestCorpusWithoutImages(t *testing.T) {
 	eachDump(t, false, func(t *testing.T, d *dump) {
@@ -293,104 +317,178 @@ func TestCorpusWithoutImages(t *testing.T) {
 			assert.Len(t, d.Version().Commit, 40)
 		}
 		// The records alone must tell the version, but for .NET 5, which is laid out as 6 is.
-		module := *d.host.Module
-		blind := Attach(d.arch, d.memory, Host{Module: &module, Threads: d.host.Threads})
+		blind := clr.Attach(d.arch, d.memory, d.host)
 		if major := d.Version().Major; major != 5 {
-			assert.Equal(t, major, blind.inferMajor())
+			assert.Equal(t, major, blind.InferMajor())
 		}
 		checkChains(t, d)
 	})
 }
 
-func TestCorpusEveryFrameHasAType(t *testing.T) {
-	eachDump(t, true, func(t *testing.T, d *dump) {
-		known := 0
-		for _, native := range d.process.Threads {
-			sp, _ := native.Registers.Get(d.arch.SP())
-			thread, err := d.Thread(native.ID, sp)
-			require.NoError(t, err)
-			if thread == nil {
+func checkFrameTypes(t *testing.T, d *dump) {
+	known := 0
+	for _, native := range d.process.Threads {
+		sp, _ := native.Registers.Get(d.arch.SP())
+		thread, err := d.Thread(native.ID, sp)
+		require.NoError(t, err)
+		if thread == nil {
+			continue
+		}
+		known++
+		require.NoError(t, thread.Broken)
+		if bySP, _ := d.Thread(0, sp); thread.Stack.Contains(sp) {
+			assert.Equal(t, thread, bySP)
+		}
+		for _, frame := range thread.Frames {
+			require.NotEmpty(t, frame.Type)
+			if d.Version().Major < 10 {
+				assert.Equal(t, frame.Type, d.TypeBySlot(d.peek(frame.Address)), "type information against g_dacTable")
+			}
+			if frame.Caller != nil && frame.Type != clr.SoftwareExceptionFrame && !frame.Interrupted {
+				pc, _ := frame.Caller.Get(d.arch.PC())
+				assert.True(t, d.isManaged(pc-1) || d.InRuntime(pc), "%s at %v", frame.Type, frame.Address)
+			}
+		}
+		if h := thread.Hijack; h != nil {
+			assert.True(t, d.isManaged(h.Original), "hijacked from %v", h.Original)
+			assert.True(t, d.InRuntime(d.peek(h.Slot)) || d.peek(h.Slot) == h.Original)
+		}
+	}
+	assert.GreaterOrEqual(t, known, 2)
+}
+
+func checkReferences(t *testing.T, d *dump) {
+	var threads []dacThread
+	d.load(t, ".dac.json", &threads)
+	for _, thread := range threads {
+		for _, root := range thread.Roots {
+			if root.Interior || root.Value == 0 || root.Type == "" {
 				continue
 			}
-			known++
-			require.NoError(t, thread.Broken)
-			if bySP, _ := d.Thread(0, sp); thread.Stack.Contains(sp) {
-				assert.Equal(t, thread, bySP)
-			}
-			for _, frame := range thread.Frames {
-				require.NotEmpty(t, frame.Type)
-				if d.layout.frameIdentifiers == nil {
-					assert.Equal(t, frame.Type, d.frameSlots()[d.peek(frame.Address, 0)], "type information against g_dacTable")
+			object := d.Object(backtrace.Address(root.Value))
+			d.counts["references"]++
+			require.NotEqual(t, clr.Invalid, object.Validity, "%#x %s", root.Value, root.Type)
+			if d.host.Complete {
+				require.Equal(t, clr.Valid, object.Validity)
+				if !strings.Contains(root.Type, "<") {
+					assert.Equal(t, root.Type, object.Type.FullName())
 				}
-				if frame.Caller != nil && frame.Type != SoftwareExceptionFrame && !frame.Interrupted {
-					pc, _ := frame.Caller.Get(d.arch.PC())
-					assert.True(t, d.callsFromManaged(frame, 0) || d.image.extent.Contains(pc), "%s at %v", frame.Type, frame.Address)
-				}
-			}
-			if h := thread.Hijack; h != nil {
-				code, _ := d.CodeAt(h.Original)
-				assert.True(t, code.JIT != nil || code.ReadyToRun != nil, "hijacked from %v", h.Original)
-				assert.True(t, d.image.extent.Contains(d.peek(h.Slot, 0)) || d.peek(h.Slot, 0) == h.Original)
+				assert.Equal(t, clr.Invalid, d.Object(backtrace.Address(root.Value)-backtrace.Address(d.arch.WordSize())).Validity)
 			}
 		}
-		assert.GreaterOrEqual(t, known, 2)
-	})
+	}
 }
 
-func TestCorpusReferencesAreValid(t *testing.T) {
-	counts := map[Validity]int{}
-	eachDump(t, true, func(t *testing.T, d *dump) {
+func checkException(t *testing.T, d *dump) {
+	if !strings.Contains(d.stem, "unhandled") {
+		t.Skip("no exception")
+	}
+	thread, err := d.Thread(d.process.PID, 0)
+	require.NoError(t, err)
+	e, err := d.Exception(thread.Exception)
+	require.NoError(t, err)
+	assert.Equal(t, "System.InvalidOperationException", e.Type.FullName())
+	assert.Equal(t, "order has no customer", e.Message)
+	require.NotNil(t, e.Inner)
+	assert.Equal(t, "System.NullReferenceException", e.Inner.Type.FullName())
+	assert.Equal(t, "Object reference not set to an instance of an object.", e.Inner.Message)
+	assert.Nil(t, e.Inner.Inner)
+	for exception, want := range map[*clr.Exception][]string{e: {"Unhandled", "Main"}, e.Inner: {"NameLength", "Unhandled"}} {
+		var got []string
+		for _, element := range exception.Trace {
+			method, err := d.Method(element.MethodDesc)
+			require.NoError(t, err)
+			got = append(got, method.Name.Name)
+			if code, _ := d.CodeAt(element.IP); code.JIT != nil {
+				assert.Equal(t, element.MethodDesc, code.JIT.MethodDesc)
+			}
+		}
+		assert.Equal(t, want, got)
+	}
+}
+
+func TestCorpusFailFastMessage(t *testing.T) {
+	for _, set := range []string{"x64-net3", "x64-net6", "x64-net8", "arm-net8"} {
+		d := openDump(t, testkit.Corpus(t, set, "failfast", "kernel.core"), true)
+		var truth truthFile
+		d.load(t, ".truth.json", &truth)
+		thread, err := d.Thread(truth.Crashed, 0)
+		require.NoError(t, err)
+		at := slices.IndexFunc(thread.Frames, func(f clr.Frame) bool { return f.Protected != nil })
+		require.GreaterOrEqual(t, at, 0, set)
+		assert.Equal(t, "ledger is out of balance", d.Text(thread.Frames[at].Protected[0]), set)
+	}
+}
+
+func TestCorpusGenericsContext(t *testing.T) {
+	for _, set := range []string{"x64-net6", "x64-net8", "x64-net10", "arm-net8", "arm64-net10"} {
+		d := openDump(t, testkit.Corpus(t, set, "pinvoke", "kernel.core"), true)
 		var threads []dacThread
 		d.load(t, ".dac.json", &threads)
-		for _, thread := range threads {
-			for _, root := range thread.Roots {
-				if root.Interior || root.Value == 0 || root.Type == "" {
-					continue
-				}
-				object := d.Object(backtrace.Address(root.Value))
-				counts[object.Validity]++
-				require.NotEqual(t, Invalid, object.Validity, "%#x %s", root.Value, root.Type)
-				if d.host.Complete {
-					require.Equal(t, Valid, object.Validity)
-					if !strings.Contains(root.Type, "<") {
-						assert.Equal(t, root.Type, object.Type.FullName())
-					}
-					assert.Equal(t, Invalid, d.Object(backtrace.Address(root.Value)-backtrace.Address(d.word)).Validity)
+		var settle *clr.Method
+		for _, frame := range threads[0].Frames {
+			if code, _ := d.CodeAt(backtrace.Address(frame.PC)); code.JIT != nil {
+				if method, _ := d.Method(code.JIT.MethodDesc); method.Name.Name == "Settle" {
+					settle = method
 				}
 			}
 		}
-	})
-	t.Log(counts[Valid], "valid,", counts[Unknown], "unknown")
+		require.NotNil(t, settle, set)
+		assert.True(t, settle.Name.Owner.Arguments[0].IsCanon())
+		assembly, err := d.Assembly(settle.Module.Address)
+		require.NoError(t, err)
+		ledgers := 0
+		for _, root := range threads[0].Roots {
+			exact, err := d.Instantiate(settle.Name, assembly, settle.Token, clr.ThisContext, backtrace.Address(root.Value))
+			if !strings.HasPrefix(root.Type, "Shop.Ledger<Shop.Order>") || strings.Contains(root.Type, "+") {
+				assert.Error(t, err, root.Type)
+				continue
+			}
+			ledgers++
+			require.NoError(t, err)
+			assert.Equal(t, "Shop.Ledger<Order>.Settle<int>(Func<Order, int>)", exact.Display())
+		}
+		assert.NotZero(t, ledgers, set)
+	}
 }
 
-func TestCorpusExceptions(t *testing.T) {
-	eachDump(t, true, func(t *testing.T, d *dump) {
-		if !strings.Contains(d.stem, "unhandled") {
-			t.Skip("no exception")
+func TestCorpusOtherAssemblyIsRefused(t *testing.T) {
+	d := openDump(t, testkit.Corpus(t, "x64-net8", "pinvoke", "kernel.core"), true)
+	var truth truthFile
+	d.load(t, ".truth.json", &truth)
+	var modules []*clr.Module
+	for _, frame := range truth.Threads[truth.Crashed].Managed {
+		if code, _ := d.CodeAt(frame.PC); code.ReadyToRun != nil {
+			module, err := d.Module(code.ReadyToRun.Module)
+			require.NoError(t, err)
+			modules = append(modules, module)
+		} else {
+			method, err := d.Method(code.JIT.MethodDesc)
+			require.NoError(t, err)
+			modules = append(modules, method.Module)
 		}
-		thread, err := d.Thread(d.process.PID, 0)
-		require.NoError(t, err)
-		e, err := d.Exception(thread.Exception)
-		require.NoError(t, err)
-		assert.Equal(t, "System.InvalidOperationException", e.Type.FullName())
-		assert.Equal(t, "order has no customer", e.Message)
-		require.NotNil(t, e.Inner)
-		assert.Equal(t, "System.NullReferenceException", e.Inner.Type.FullName())
-		assert.Equal(t, "Object reference not set to an instance of an object.", e.Inner.Message)
-		assert.Nil(t, e.Inner.Inner)
-		for exception, want := range map[*Exception][]string{e: {"Unhandled", "Main"}, e.Inner: {"NameLength", "Unhandled"}} {
-			var got []string
-			for _, element := range exception.Trace {
-				method, err := d.Method(element.MethodDesc)
-				require.NoError(t, err)
-				got = append(got, method.Name.Name)
-				if code, _ := d.CodeAt(element.IP); code.JIT != nil {
-					assert.Equal(t, element.MethodDesc, code.JIT.MethodDesc)
-				}
-			}
-			assert.Equal(t, want, got)
+	}
+	require.Greater(t, len(slices.Compact(slices.Clone(modules))), 1)
+	for _, module := range modules {
+		for _, other := range modules {
+			assembly, err := d.Assembly(other.Address)
+			require.NoError(t, err)
+			verdict, reason := d.Check(module, assembly)
+			assert.Equal(t, module != other, verdict == clr.Differs)
+			assert.Equal(t, module != other, reason != "")
 		}
-	})
+	}
+}
+
+func TestCorpusFramesOnStack(t *testing.T) {
+	for _, set := range []string{"x64-net6", "x64-net8", "x64-net10", "arm-net8", "arm64-net10"} {
+		d := openDump(t, testkit.Corpus(t, set, "prestub", "kernel.core"), true)
+		main := d.process.Threads[0]
+		sp, _ := main.Registers.Get(d.arch.SP())
+		thread, err := d.Thread(main.ID, sp)
+		require.NoError(t, err)
+		assert.Equal(t, thread.Frames, d.FramesOnStack(sp), set)
+	}
 }
 
 func BenchmarkAttach(b *testing.B) {
@@ -398,7 +496,7 @@ func BenchmarkAttach(b *testing.B) {
 		d := openDump(b, testkit.Corpus(b, set, "pinvoke", "kernel.core"), true)
 		b.Run(set, func(b *testing.B) {
 			for b.Loop() {
-				Attach(d.arch, d.memory, d.host)
+				clr.Attach(d.arch, d.memory, d.host)
 			}
 		})
 	}

@@ -156,7 +156,7 @@ func (r *Runtime) inlinedCaller(frame backtrace.Address) (caller *backtrace.Regi
 	if r.arch == backtrace.ARM {
 		// A method that uses stackalloc keeps its SP in r9, and is unwound from that. In any other this is not r9.
 		const r9 = 9
-		if fixed := r.peek(frame, l.callFP+2*r.word); fixed > sp && fixed <= frame {
+		if fixed := r.peek(frame, l.callFP+2*r.word); fixed >= sp && fixed <= frame {
 			caller.Set(r9, fixed)
 		}
 	}

@@ -30,8 +30,9 @@ type layout struct {
 	// Modules. The search for the PEAssembly starts here, and the name moves with it.
 	moduleAssembly, moduleName int64
 	moduleTypeMap              int64
-	moduleMapsSplit            bool  // the TypeRef map is in ModuleBase
-	moduleEmitted              int64 // DynamicMetadata, or 0
+	moduleMapsSplit            bool // the TypeRef map is in ModuleBase
+	moduleEmitted              int64
+	emittedInline              bool // the copy of emitted metadata follows its size
 	imageLayout                int64
 	assemblyImport             int64
 	importRoot                 int64
@@ -61,19 +62,18 @@ type release struct {
 	storeHead, threadFrame, threadID byWidth
 	moduleAssembly, moduleTypeMap    byWidth
 	imageLayout, importRoot          byWidth
-	moduleEmitted                    byWidth
 }
 
 type byWidth struct{ wide, narrow int64 }
 
 var releases = map[int]release{
-	3:  {2, 14, 16, 139, byWidth{168, 120}, byWidth{-240, -196}, byWidth{200, 100}, byWidth{16, 8}, byWidth{696, 500}, byWidth{88, 52}, byWidth{1496, 888}, byWidth{}},
-	5:  {2, 14, 17, 137, byWidth{160, 116}, byWidth{-224, -192}, byWidth{192, 96}, byWidth{16, 8}, byWidth{664, 484}, byWidth{104, 60}, byWidth{1496, 888}, byWidth{}},
-	6:  {2, 14, 17, 142, byWidth{160, 116}, byWidth{-224, -192}, byWidth{192, 96}, byWidth{16, 8}, byWidth{648, 472}, byWidth{112, 68}, byWidth{1496, 888}, byWidth{}},
-	7:  {2, 13, 17, 135, byWidth{160, 116}, byWidth{-216, -188}, byWidth{192, 96}, byWidth{264, 168}, byWidth{752, 524}, byWidth{112, 92}, byWidth{1464, 872}, byWidth{}},
-	8:  {2, 12, 16, 123, byWidth{160, 116}, byWidth{-216, -188}, byWidth{192, 96}, byWidth{272, 172}, byWidth{752, 524}, byWidth{120, 96}, byWidth{1464, 872}, byWidth{}},
-	9:  {3, 12, 16, 126, byWidth{160, 116}, byWidth{-104, -108}, byWidth{184, 92}, byWidth{280, 176}, byWidth{624, 420}, byWidth{120, 96}, byWidth{1464, 872}, byWidth{1120, 0}},
-	10: {4, 12, 15, 0, byWidth{88, 52}, byWidth{-104, -108}, byWidth{184, 92}, byWidth{216, 120}, byWidth{416, 240}, byWidth{128, 104}, byWidth{1464, 872}, byWidth{840, 0}},
+	3:  {2, 14, 16, 139, byWidth{168, 120}, byWidth{-240, -196}, byWidth{200, 100}, byWidth{16, 8}, byWidth{696, 500}, byWidth{88, 52}, byWidth{1496, 888}},
+	5:  {2, 14, 17, 137, byWidth{160, 116}, byWidth{-224, -192}, byWidth{192, 96}, byWidth{16, 8}, byWidth{664, 484}, byWidth{104, 60}, byWidth{1496, 888}},
+	6:  {2, 14, 17, 142, byWidth{160, 116}, byWidth{-224, -192}, byWidth{192, 96}, byWidth{16, 8}, byWidth{648, 472}, byWidth{112, 68}, byWidth{1496, 888}},
+	7:  {2, 13, 17, 135, byWidth{160, 116}, byWidth{-216, -188}, byWidth{192, 96}, byWidth{264, 168}, byWidth{752, 524}, byWidth{112, 92}, byWidth{1464, 872}},
+	8:  {2, 12, 16, 123, byWidth{160, 116}, byWidth{-216, -188}, byWidth{192, 96}, byWidth{272, 172}, byWidth{752, 524}, byWidth{120, 96}, byWidth{1464, 872}},
+	9:  {3, 12, 16, 126, byWidth{160, 116}, byWidth{-104, -108}, byWidth{184, 92}, byWidth{280, 176}, byWidth{624, 420}, byWidth{120, 96}, byWidth{1464, 872}},
+	10: {4, 12, 15, 0, byWidth{88, 52}, byWidth{-104, -108}, byWidth{184, 92}, byWidth{216, 120}, byWidth{416, 240}, byWidth{128, 104}, byWidth{1464, 872}},
 }
 
 // layoutOf returns the layout of a major version, in which 3 stands for .NET Core 3.1.
@@ -115,8 +115,8 @@ func layoutOf(major int, arch backtrace.Arch) (layout, bool) {
 		classTable: 2 * w, classFields: 3 * w, typeDescTarget: 2 * w,
 
 		moduleAssembly: pick(rel.moduleAssembly), moduleTypeMap: pick(rel.moduleTypeMap), moduleMapsSplit: major >= 7,
-		moduleEmitted: pick(rel.moduleEmitted),
-		imageLayout:   pick(rel.imageLayout), assemblyImport: since(7, pick(byWidth{32, 16}), 3*w), importRoot: pick(rel.importRoot),
+		moduleEmitted: pick(rel.moduleTypeMap) + 56*w, emittedInline: major >= 9,
+		imageLayout: pick(rel.imageLayout), assemblyImport: since(7, pick(byWidth{32, 16}), 3*w), importRoot: pick(rel.importRoot),
 
 		storeHead: pick(rel.storeHead), threadFrame: pick(rel.threadFrame) - machine.threadPadding,
 		threadStack: since(9, 2*w, w), threadID: pick(rel.threadID),
@@ -134,9 +134,6 @@ func layoutOf(major int, arch backtrace.Arch) (layout, bool) {
 		l.storeHead += machine.lockPadding
 		l.moduleName += machine.lockPadding
 		l.moduleAssembly += machine.lockPadding
-	}
-	if major < 10 && machine.lockPadding != 0 {
-		l.moduleEmitted = 0
 	}
 	if arch == backtrace.ARM64 {
 		l.hijackSize = since(10, 176, 192)

@@ -109,7 +109,7 @@ func (r *Runtime) readMethod(address backtrace.Address) (*Method, error) {
 }
 
 func (r *Runtime) nameFromMetadata(m *Method) error {
-	assembly, err := r.assembly(m.table.module)
+	assembly, err := r.Assembly(m.table.module)
 	if err != nil {
 		return err
 	}
@@ -183,7 +183,7 @@ func (r *Runtime) Instantiate(name names.Method, assembly *metadata.Assembly, to
 	}
 	foreign := fmt.Errorf("the generics context %v is not one of method %v", context, token)
 	defines := func(t *methodTable) bool {
-		own, err := r.assembly(t.module)
+		own, err := r.Assembly(t.module)
 		return err == nil && own == assembly
 	}
 	if kind == MethodDescContext {

@@ -169,21 +169,30 @@ func (r *Runtime) readImporter(m *Module, assembly backtrace.Address) {
 	})
 }
 
-// readEmitted finds the copy of an emitted assembly's metadata that the runtime keeps for debuggers.
+// readEmitted finds the copy of an emitted assembly's metadata that the runtime keeps for debuggers. Its field
+// is among the last of the Module, and leads to a buffer, or from .NET 9 to a size that the bytes follow.
 func (r *Runtime) readEmitted(m *Module) {
-	const signature = 0x424a5342 // "BSJB"
-	if r.layout.moduleEmitted == 0 {
-		return
-	}
-	in := r.reader()
-	record := in.word(m.Address, r.layout.moduleEmitted)
-	if size := in.u32(record, 0); in.u32(record, 4) == signature && size <= maxMetadataSize {
-		m.Metadata = backtrace.Range{Start: record + 4, End: record + 4 + backtrace.Address(size)}
-	}
+	const signature, reach = 0x424a5342, 48 // "BSJB"
+	r.nearest(r.layout.moduleEmitted, reach, func(offset int64) bool {
+		record := r.peek(m.Address, offset)
+		if !r.isPointer(record) {
+			return false
+		}
+		in, root := r.reader(), record+4
+		if !r.layout.emittedInline {
+			root = in.word(record, 8+r.word)
+		}
+		size := in.u32(record, 0)
+		if in.u32(root, 0) != signature || size > maxMetadataSize {
+			return false
+		}
+		m.Metadata = backtrace.Range{Start: root, End: root + backtrace.Address(size)}
+		return true
+	})
 }
 
-// assembly returns the metadata of the Module at an address.
-func (r *Runtime) assembly(module backtrace.Address) (*metadata.Assembly, error) {
+// Assembly returns what Host.Metadata gave for the Module at an address.
+func (r *Runtime) Assembly(module backtrace.Address) (*metadata.Assembly, error) {
 	return r.assemblies.Get(module, func() (*metadata.Assembly, error) {
 		m, err := r.Module(module)
 		if err != nil {

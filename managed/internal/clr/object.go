@@ -40,7 +40,7 @@ func (r *Runtime) Object(address backtrace.Address) Object {
 			name = names.Type{}
 		}
 		return Object{Valid, t.address, name}
-	case isAbsent(err) && !r.host.Complete:
+	case !r.provesDamage(err):
 		return Object{}
 	}
 	return Object{Validity: Invalid}
@@ -154,7 +154,7 @@ func (r *Runtime) findFields(t *methodTable, offsets map[string]*int64) {
 	// A FieldDesc is its class, a word with the field's row, and one with its offset. Before .NET 8 a row
 	// that fits in 17 bits shares its 24 with a hash.
 	const rowBits, offsetBits = 1<<17 - 1, 1<<27 - 1
-	assembly, err := r.assembly(t.module)
+	assembly, err := r.Assembly(t.module)
 	if err != nil || t.class == 0 {
 		return
 	}

@@ -6,6 +6,7 @@
 package clr
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -175,6 +176,14 @@ func (r *Runtime) nearest(expected, reach int64, test func(offset int64) bool) (
 		}
 	}
 	return 0, false
+}
+
+// provesDamage reports whether a failure shows that a record is bad, and not only that the dump leaves it out.
+// Even a complete dump may have been filtered, and then lists writable regions whose bytes it lacks.
+func (r *Runtime) provesDamage(err error) bool {
+	absent, isAbsent := errors.AsType[memory.AbsentError](err)
+	region, _ := r.regionAt(absent.Address)
+	return !isAbsent || r.host.Complete && !region.Write
 }
 
 // A DamageError reports memory that does not hold the record that it should.

@@ -75,7 +75,7 @@ func (r *Runtime) readMethodTable(address backtrace.Address) (*methodTable, erro
 	// The class points back at the canonical table. A minidump may hold neither.
 	if owner := in.word(class, l.classTable); in.err == nil && owner == canonical {
 		t.class = class
-	} else if in.err == nil || r.host.Complete {
+	} else if r.provesDamage(in.err) {
 		return nil, damaged
 	}
 	if !l.wideTypeRow {
@@ -160,7 +160,7 @@ func (n *typeNamer) name(handle backtrace.Address) (names.Type, error) {
 	if t.isArray() {
 		return n.array(t)
 	}
-	assembly, err := n.assembly(t.module)
+	assembly, err := n.Assembly(t.module)
 	if err != nil {
 		return names.Type{}, err
 	}
