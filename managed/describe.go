@@ -80,11 +80,12 @@ func Describe(image io.ReaderAt, assemblies func(name string) io.ReaderAt) (*Ima
 		return d, nil
 	}
 	assembly, err := metadata.FromPE(file)
-	if errors.Is(err, pefile.ErrNoCLI) {
+	switch {
+	case errors.Is(err, pefile.ErrNoCLI):
 		return nil, errors.New("a native PE file, with no .NET code")
-	} else if err != nil && d.code == nil {
+	case err != nil && d.code == nil:
 		return nil, err
-	} else if noteProblem(&d.Problems, err) {
+	case noteProblem(&d.Problems, err):
 		return d, nil
 	}
 	d.DefinedMethods = int(assembly.Rows(metadata.MethodDef))

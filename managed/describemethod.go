@@ -111,9 +111,6 @@ type precompiledMethod struct {
 func (p *precompiledMethod) gcInfo() (*gcinfo.Info, error) {
 	return p.gc.get(func() (*gcinfo.Info, error) {
 		version := gcinfo.VersionOfR2R(int(p.image.Major), int(p.image.Minor))
-		if p.image.Arch() == backtrace.X86 {
-			return gcinfo.Decode(backtrace.X86, version, p.image.File, int64(p.Main().Unwind)) // it is the unwind record
-		}
 		record, err := unwindinfo.Decode(p.image.Arch(), p.image.File, p.Main().Record())
 		if err != nil {
 			return nil, fmt.Errorf("GC info cannot be found: %w", err)

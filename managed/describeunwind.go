@@ -3,6 +3,7 @@ package managed
 import (
 	"encoding/hex"
 	"fmt"
+	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/managed/internal/gcinfo"
@@ -10,7 +11,7 @@ import (
 )
 
 // UnwindDescription is the unwind record of a runtime function. On x86, which has none, it is the layout of
-// the frame that the GC info gives. Its offsets count from the start of the runtime function.
+// the frame that the GC info gives.
 type UnwindDescription struct {
 	Version    int              `json:"version"`
 	Flags      []string         `json:"flags,omitempty"`
@@ -28,14 +29,14 @@ type UnwindDescription struct {
 
 // UnwindCode is one step of unwinding.
 type UnwindCode struct {
-	// Offset is, on x64, that of the end of the instruction described.
+	// Offset is, on x64, the distance from the start of the runtime function to the end of the instruction described.
 	Offset *backtrace.Offset `json:"offset,omitempty"`
 	// Bytes is the encoding, in hex. Text is the operation and its operands.
 	Bytes string `json:"bytes,omitempty"`
 	Text  string `json:"text"`
 }
 
-// EpilogDescription is one way out of a function.
+// EpilogDescription is one way out of a function. Its offsets count from the start of the method.
 type EpilogDescription struct {
 	CodeRange
 	// Condition is that of a conditional epilog on ARM32, such as "ne".
@@ -99,7 +100,7 @@ func (f *FunctionDescription) describeUnwind() (*UnwindDescription, error) {
 	conditions := [16]string{"eq", "ne", "cs", "cc", "mi", "pl", "vs", "vc", "hi", "ls", "ge", "lt", "gt", "le"}
 	for _, epilog := range record.Epilogs {
 		d.Epilogs = append(d.Epilogs, EpilogDescription{
-			CodeRange: codeRange(epilog.Start, epilog.Start+epilog.Size),
+			CodeRange: codeRange(f.part.Offset+epilog.Start, f.part.Offset+epilog.Start+epilog.Size),
 			Condition: conditions[epilog.Condition%16], Codes: describeCodes(arch, epilog.Codes),
 		})
 	}
@@ -125,8 +126,8 @@ func describeX86Frame(info *gcinfo.Info) *UnwindDescription {
 	d.Flags = appendIf(d.Flags, frame.Handlers, "handlers")
 	d.Flags = appendIf(d.Flags, frame.Localloc, "localloc")
 	d.Codes = appendIf(d.Codes, frame.Locals > 0, UnwindCode{Text: fmt.Sprintf("locals %#x", frame.Locals)})
-	for n := len(frame.Saved) - 1; n >= 0; n-- {
-		d.Codes = append(d.Codes, UnwindCode{Text: "saved " + backtrace.X86.RegisterName(frame.Saved[n])})
+	for _, register := range slices.Backward(frame.Saved) {
+		d.Codes = append(d.Codes, UnwindCode{Text: "saved " + backtrace.X86.RegisterName(register)})
 	}
 	if frame.Kind != gcinfo.ESPFrame {
 		d.FrameRegister = "ebp"

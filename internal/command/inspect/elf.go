@@ -15,8 +15,11 @@ import (
 	"github.com/stackstitch/stackstitch/managed"
 )
 
-// maxEntries bounds the unwind entries that are listed for one function.
-const maxEntries = 4096
+// These bound what is listed for one function.
+const (
+	maxEntries  = 4096
+	maxProblems = 16
+)
 
 type elfImage struct {
 	Kind          string         `json:"kind"`
@@ -215,8 +218,8 @@ func (n *native) decode(f *function) {
 		f.Size = first.End - f.start
 	}
 	for at, end := f.start, f.start+max(f.Size, 1); at < end; {
-		if len(f.Entries)+len(f.Problems) >= maxEntries {
-			f.Problems = append(f.Problems, fmt.Sprintf("there are more unwind entries than the limit of %d", maxEntries))
+		if len(f.Entries) >= maxEntries || len(f.Problems) >= maxProblems {
+			f.Problems = append(f.Problems, fmt.Sprintf("the rest is over the limit of %d unwind entries or %d problems", maxEntries, maxProblems))
 			return
 		}
 		found, err := n.table.Find(at)
@@ -257,7 +260,9 @@ func (n *native) addEntry(f *function, found *dwarfcfi.Entry, from, to backtrace
 		f.Problems = append(f.Problems, err.Error())
 	}
 	for _, r := range rows {
-		if r.End > from && r.Start < to {
+		// Rows may differ only in what is not shown, such as the size of pushed arguments.
+		last := len(e.Rows) - 1
+		if r.End > from && r.Start < to && (last < 0 || e.Rows[last].CFA != r.CFA || !slices.Equal(e.Rows[last].Rules, r.Rules)) {
 			e.Rows = append(e.Rows, row{max(r.Start, from) - f.start, r.CFA, r.Rules})
 		}
 	}

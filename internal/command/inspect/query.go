@@ -111,11 +111,11 @@ type choiceError struct {
 }
 
 func (e *choiceError) Error() string {
-	text := inert.Line(e.message)
+	lines := []string{inert.Line(e.message)}
 	for _, line := range e.lines {
-		text += "\n  " + inert.Line(line)
+		lines = append(lines, inert.Line(line))
 	}
-	return text
+	return strings.Join(lines, "\n  ")
 }
 
 func listing[T any](message string, candidates []candidate[T], limit int) error {
@@ -138,7 +138,7 @@ func settle[T any](q query, chosen, all []candidate[T], noun, why string) ([]T, 
 	case len(chosen) == 0:
 		message := fmt.Sprintf("no %s matches %q; %s", noun, q.text, why)
 		stem, _, _ := strings.Cut(strings.ToLower(q.text), "(")
-		for _, part := range []string{stem, stem[strings.LastIndexAny(stem, ".:")+1:]} {
+		for _, part := range []string{"." + stem, stem, stem[strings.LastIndexAny(stem, ".:")+1:]} {
 			if similar := those(all, func(s string) bool { return part != "" && strings.Contains(strings.ToLower(s), part) }); len(similar) > 0 {
 				return nil, listing(message+". Similar names:", similar, maxSuggestions)
 			}

@@ -44,7 +44,7 @@ func (w *bitWriter) signed(group uint, value int32) *bitWriter {
 	return w.bits(group, uint32(value)).bits(1, 0)
 }
 
-func (w *bitWriter) align() *bitWriter { return w.bits(-w.at%8, 0) }
+func (w *bitWriter) align() { w.bits(-w.at%8, 0) }
 
 func decode(t *testing.T, arch backtrace.Arch, version int, data []byte) *Info {
 	t.Helper()

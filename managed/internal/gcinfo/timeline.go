@@ -8,6 +8,8 @@ import (
 const (
 	// maxTimelineWork bounds the offsets of a timeline times the entries that are read for each.
 	maxTimelineWork = 1 << 29
+	// costPerOffset is the least that an offset counts for.
+	costPerOffset = 1 << 10
 	// maxTimelineSlots bounds the slots that it lists.
 	maxTimelineSlots = 1 << 21
 )
@@ -44,7 +46,7 @@ func (i *Info) Timeline() (Timeline, error) {
 	for _, r := range ranges {
 		offsets += int64((r.End - r.Start) / step)
 	}
-	if offsets*int64(i.tables.cost()+1) > maxTimelineWork {
+	if offsets*int64(i.tables.cost()+costPerOffset) > maxTimelineWork {
 		return timeline, fmt.Errorf("GC info: listing the live slots would take more steps than the limit of %d", maxTimelineWork)
 	}
 
