@@ -46,10 +46,8 @@ func (c *CallSite) Depth(r backtrace.Register) (int64, bool) {
 type Trace struct {
 	// Calls ascend. They lack those that only a jump table or an exception leads to.
 	Calls []*CallSite
-	// Returns counts the returns, and Unbalanced those that leave sp elsewhere than the function found it.
-	Returns, Unbalanced int
-	// End is the end of the last instruction that was run, or of the last data that one loads.
-	End backtrace.Address
+	// Lost is set when some way leads into bytes that cannot be decoded, or through a table of addresses.
+	Lost bool
 }
 
 // Measure follows a function from its first instruction, and finds the depth of the stack at its calls.
@@ -67,9 +65,6 @@ func Measure(arch backtrace.Arch, m backtrace.Memory, f Function) (Trace, error)
 		if !f.Contains(in.Address) || p.entersNext(in, s) {
 			return false
 		}
-		if r.merging {
-			trace.End = max(trace.End, in.End())
-		}
 		if site := calls[in.Address]; site != nil {
 			site.state.meet(s)
 		} else if r.merging && p.isCall(in) {
@@ -78,11 +73,7 @@ func Measure(arch backtrace.Arch, m backtrace.Memory, f Function) (Trace, error)
 		return true
 	}
 	r.leaves = func(in *disasm.Instruction, s *state) {
-		if sp := s.values[p.sp]; r.merging && in.Flow == disasm.Returns && sp.kind == sum {
-			if trace.Returns++; sp.distance() < p.pushed || sp.offset > 0 && p.lr != none {
-				trace.Unbalanced++
-			}
-		}
+		r.lost = r.lost || in.Flow == disasm.Jumps && s.values[p.pc].kind == indexed
 	}
 	for _, r.merging = range []bool{false, true} {
 		s := p.entryState()
@@ -92,11 +83,7 @@ func Measure(arch backtrace.Arch, m backtrace.Memory, f Function) (Trace, error)
 			return Trace{}, fmt.Errorf("following the function takes over %d steps (maxFunctionSteps)", maxFunctionSteps)
 		}
 	}
-	for literal := range r.literals {
-		if f.Contains(literal) {
-			trace.End = max(trace.End, literal+4)
-		}
-	}
+	trace.Lost = r.lost
 	trace.Calls = slices.SortedFunc(maps.Values(calls), func(a, b *CallSite) int { return cmp.Compare(a.Call.Address, b.Call.Address) })
 	return trace, nil
 }

@@ -52,6 +52,8 @@ type run struct {
 	ends   []place
 	// literals has the words of data among the code.
 	literals map[backtrace.Address]bool
+	// lost is set when a way could not be followed.
+	lost bool
 }
 
 // from runs until there is no more code or no more budget. A second call knows the joins that the first found.
@@ -114,8 +116,11 @@ func (r *run) jump(to place, s *state) {
 // straight runs from at to the end of its block.
 func (r *run) straight(at place, s *state) {
 	var in disasm.Instruction
-	for ; r.budget > 0 && r.decode(&in, at); at = after(&in) {
-		r.budget--
+	for ; r.budget > 0; at = after(&in) {
+		if r.budget--; !r.decode(&in, at) {
+			r.lost = r.lost || r.follows == nil || r.follows(at, s)
+			return
+		}
 		if r.before != nil && !r.before(&in, s) {
 			return
 		}

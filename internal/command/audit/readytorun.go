@@ -1,0 +1,96 @@
+package audit
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/abi"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/managed"
+)
+
+// maxAlignmentGap is the most that the compiler leaves between two methods for alignment alone.
+const maxAlignmentGap = 64
+
+func (s *subject) auditReadyToRun(r *result) error {
+	image, err := managed.Describe(s.file, func(name string) io.ReaderAt {
+		return s.companion(backtrace.Companion{Kind: backtrace.Assembly, Name: name + ".dll"})
+	})
+	switch {
+	case err != nil:
+		return fmt.Errorf("neither an ELF image nor a readable assembly: %w", err)
+	case image.Kind == managed.ComponentImage:
+		return fmt.Errorf("this assembly's code is in %s: audit that", image.Composite)
+	case image.Kind == managed.ILOnlyImage:
+		return errors.New("the assembly holds IL only, and so no unwind tables")
+	case abi.Of(image.Arch) == nil || image.RuntimeFunctions == 0 && len(image.Problems) > 0:
+		return fmt.Errorf("cannot read its ReadyToRun code: %q", image.Problems)
+	}
+	r.Kind, r.Arch = "ready-to-run", image.Arch
+	var covered []span
+	seen := map[backtrace.Offset]bool{} // Methods with the same code share it.
+	for method, err := range image.Methods() {
+		if err != nil {
+			r.problem(err)
+			continue
+		}
+		for _, part := range method.Functions {
+			if seen[part.RVA] || r.allowance < 0 {
+				continue
+			}
+			seen[part.RVA] = true
+			covered = append(covered, span{Start: part.RVA, End: part.RVA + part.Size})
+			if f, err := managedFunction(image.Arch, method, part); err != nil {
+				r.problem(fmt.Errorf("the runtime function at %s: %w", part.RVA, err))
+			} else {
+				r.judge(f)
+			}
+		}
+	}
+	slices.SortFunc(covered, func(a, b span) int { return cmp.Compare(a.Start, b.Start) })
+	for i := 1; i < len(covered); i++ {
+		if gap := (span{Start: covered[i-1].End, End: covered[i].Start}); gap.End > gap.Start+maxAlignmentGap {
+			r.Uncovered = append(r.Uncovered, uncovered{span: gap})
+		}
+	}
+	return nil
+}
+
+func managedFunction(arch backtrace.Arch, method *managed.MethodDescription, part *managed.FunctionDescription) (*function, error) {
+	bytes, err := part.Code()
+	if err != nil {
+		return nil, err
+	}
+	if _, _, err := part.Depth(0); err != nil {
+		return nil, err
+	}
+	code := new(memory.Sparse)
+	code.Write(backtrace.Address(part.RVA), bytes)
+	f := &function{start: part.RVA, end: part.RVA + part.Size, thumb: arch == backtrace.ARM, code: code}
+	f.name = func() string {
+		if part.Kind == managed.MainFunction {
+			return method.Name
+		}
+		return fmt.Sprintf("%s of %s", part.Kind, cmp.Or(method.Name, method.RVA.String()))
+	}
+	f.claimAt = func(at backtrace.Offset) claim {
+		register, depth, err := part.Depth(at - part.RVA)
+		if err != nil || register == backtrace.NoRegister {
+			return noClaim
+		}
+		return claim{register, depth}
+	}
+	switch {
+	case part.Kind == managed.FragmentFunction || part.Cold && part.Kind == managed.MainFunction:
+		f.entry = f.claimAt(part.RVA)
+	case arch.LR() == backtrace.NoRegister:
+		f.entry = claim{arch.SP(), int64(arch.WordSize())}
+	default:
+		f.entry = claim{register: arch.SP()}
+	}
+	return f, nil
+}
