@@ -59,6 +59,15 @@ func (votes archVotes) winner(wordSize int) (best backtrace.Arch) {
 	return best
 }
 
+// only is winner for evidence that counts for nothing when it disagrees.
+func (votes archVotes) only(wordSize int) backtrace.Arch {
+	equal := archVotes{}
+	for arch := range votes {
+		equal[arch] = 1
+	}
+	return equal.winner(wordSize)
+}
+
 // usualAddresses are where Linux puts programs and libraries on each 64-bit architecture.
 var usualAddresses = [...]struct {
 	backtrace.Range
@@ -86,7 +95,7 @@ func (p *parser) inferArches(override backtrace.Arch) {
 			pr.Arch = siblings.winner(pr.wordSize)
 		}
 		if pr.Arch == "" {
-			pr.Arch = p.proseArch.winner(pr.wordSize)
+			pr.Arch = p.proseArch.only(pr.wordSize)
 		}
 		if pr.Arch == "" && pr.wordSize == 4 {
 			pr.Arch = backtrace.ARM // the only 32-bit Linux that .NET is released for

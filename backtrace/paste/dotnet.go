@@ -150,6 +150,9 @@ func parseManagedFrame(l line, inTrace bool) (frame backtrace.Frame, ok bool) {
 	}
 	call, hasAt := clean.CutAt(row)
 	if !hasAt {
+		if name, _, _ := strings.Cut(row, "("); strings.Contains(strings.TrimSpace(name), " ") && !strings.Contains(name, "[[") {
+			return frame, false
+		}
 		call = row
 	}
 	if m := baseAddressFrame(call); m != nil {

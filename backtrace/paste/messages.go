@@ -37,7 +37,7 @@ var messageKinds = []messageKind{
 		"corrupted double-linked list", "*** glibc detected", "*** Error in `", "stack smashing detected", "buffer overflow detected", "Fatal glibc error",
 		"invoked oom-killer", "oom-kill:", "Out of memory: Kill", "out of memory: Kill", "killed by the OOM killer", "result 'oom-kill'",
 		"uncaught target signal", "rosetta error", "Got a SIG", "Sanitizer: ", "Abort message: ", "Fatal signal ", "crashed with signal",
-		"(core dumped)", "dumped core", "terminated abnormally with signal", "Crashing thread ",
+		"(core dumped)", "dumped core", "terminated abnormally", "Crashing thread ",
 	}},
 	{words: []string{"OOMKilled"}, match: pattern(`OOMKilled(?:$|[^"':]|["']?: ?[tT])`), fatal: true},
 	{words: []string{
@@ -49,9 +49,9 @@ var messageKinds = []messageKind{
 		`Violación de segmento|Abortado|Falha de segmentação|Errore di segmentazione|Annullato|Ошибка сегментирования|Аварийный останов|段错误|已放弃|中止|` +
 		`Naruszenie ochrony pamięci)(?:$|: \d+|\s*[(（]|\s{2,})`)},
 	{words: []string{"segmentation fault  ", "abort      ", "killed     ", "bus error  "}, match: pattern(`^(?:zsh:|\[\d+\])`), fatal: true},
-	{words: []string{" 132", " 133", " 134", " 135", " 136", " 137", " 139"}, fatal: true, match: exitStatus},
-	{words: []string{"=134", "=137", "=139", ":134", ":137", ":139", "(134)", "(137)", "(139)", "'134'", "'137'", "'139'", `"134"`, `"137"`, `"139"`, "`134", "`137", "`139"},
-		fatal: true, match: exitStatus},
+	{words: []string{
+		"exit", "Exit", "EXIT", "eturn code", "eturned 13", "ode 13", "ode: 13", "ode=13", "tatus 13", "tatus: 13", "tatus=13", "rc=13",
+	}, fatal: true, match: guarded("13", `(?i)(?:exit|return|status|\bcode\b|\brc\b)[^\d.]{0,24}\b13[2-79]\b(?:$|[^.\w]|\.(?:$|\D))`)},
 	{words: []string{"/SEGV", "/ABRT", "/KILL", "/BUS", "/ILL", "/FPE", "/TRAP"}, match: pattern(`\d/[A-Z]+\b`), fatal: true},
 	{words: []string{"signal SIG", "signal: SIG", "signal 11", "signal 6", "signal 9", "signal=", "signal: segm", "signal: abort", "signal: killed"}, fatal: true,
 		match: pattern(`(?i)(?:terminated|killed|exited|died|crashed|received|caught|got)\b.{0,30}signal[ :=]+(?:SIG)?(?:SEGV|ABRT|BUS|ILL|FPE|KILL|11|6|9)\b|signal: (?:segm|abort|killed)`)},
@@ -61,16 +61,6 @@ var messageKinds = []messageKind{
 		"CoreCLR Version: ", ".NET Version: ", ".NET Core Version: ", "Description: The process was terminated", "Description: The application requested",
 	}},
 	{words: []string{"Microsoft.NETCore.App "}, match: pattern(`Microsoft\.NETCore\.App \d+\.\d+`)},
-}
-
-var exitPattern = pattern(`(?i)(?:exit|return|status|\bcode\b|\brc\b|\$\?)[^\d.]{0,24}\b13[2-79]\b(?:$|[^.\w]|\.(?:$|\D))`)
-
-// exitStatus tests cheaply first, because any log is full of numbers.
-func exitStatus(text string) []string {
-	if !containsAny(text, "xit", "XIT", "eturn", "code", "Code", "status", "rc=", "$?") {
-		return nil
-	}
-	return exitPattern(text)
 }
 
 func messageMarks() (marks []string) {
@@ -128,5 +118,10 @@ func (m *messages) add(l line, fatal bool) {
 
 func (m *messages) inOrder() []backtrace.Message {
 	slices.SortStableFunc(m.kept, func(a, b backtrace.Message) int { return cmp.Compare(a.InputLine, b.InputLine) })
-	return slices.Compact(m.kept)
+	seen := map[backtrace.Message]bool{}
+	return slices.DeleteFunc(m.kept, func(message backtrace.Message) bool {
+		repeated := seen[message]
+		seen[message] = true
+		return repeated
+	})
 }

@@ -133,7 +133,7 @@ func (p *parser) offer(l line) bool {
 // cloned frees a line from the buffer that it was read into.
 func cloned(l line) line {
 	indent := l.indent()
-	l.Text = strings.Clone(l.Text)
+	l.Text = strings.Clone(strings.ToValidUTF8(l.Text, "\ufffd"))
 	l.body = l.Text[indent:]
 	return l
 }

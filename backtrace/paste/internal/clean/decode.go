@@ -24,6 +24,12 @@ func (r *Reader) decode(text string, depth int) {
 	if classes&control != 0 {
 		text = stripControls(text)
 	}
+	// Quoting that was done last is undone first, so that each line inside it is judged by itself.
+	if classes&backslash != 0 && depth < maxNesting && !strings.Contains(text, "&quot;") && !strings.Contains(text, "&#34;") {
+		if _, packed := r.cutPrefixes(text); r.unpack(packed, classes, depth) {
+			return
+		}
+	}
 	shown := width(text, classes)
 	if restored := unescapeMarkup(text, classes); restored != text {
 		if strings.Contains(restored, "\n") && depth < maxNesting {
@@ -33,12 +39,14 @@ func (r *Reader) decode(text string, depth int) {
 		text, classes = restored, classesOf(restored)
 	}
 	p := piece{number: r.source.number, classes: classes}
-	if classes&numberSign != 0 {
-		text, p.renumbered = undoTransfer(text)
-	}
 	p.prefix, p.text = r.cutPrefixes(text)
 	if depth < maxNesting && r.unpack(p.text, classes, depth) {
 		return
+	}
+	if classes&numberSign != 0 {
+		if text, p.renumbered = undoTransfer(text); p.renumbered {
+			p.prefix, p.text = r.cutPrefixes(text)
+		}
 	}
 	if rest, paused := cutPager(p.text, classes); paused {
 		if len(rest) > 1 && depth < maxNesting {
@@ -119,7 +127,11 @@ func (r *Reader) unpack(text string, classes class, depth int) bool {
 		return true
 	}
 	if inner, ok := quotedRow(body); ok {
-		r.decodeLines(unescape(inner)+"\n", depth)
+		// Quotes that were merely typed around a row escape nothing inside it.
+		if !strings.Contains(inner, `:\`) || strings.Contains(inner, `:\\`) {
+			inner = unescape(inner)
+		}
+		r.decodeLines(inner+"\n", depth)
 		return true
 	}
 	if classes&backslash == 0 {

@@ -6,7 +6,7 @@ import "strings"
 
 var openers = [256][]string{
 	'(': {"(gdb)", "(lldb)", "(inlined by) "},
-	'[': {"[0x", "[Switching to ", "[Current thread ", "[New ", "[Thread ", "[Inferior ", "[createdump]"},
+	'[': {"[Switching to ", "[Current thread ", "[New ", "[Thread ", "[Inferior ", "[createdump]"},
 	'-': {"--- ", "---> ", "---- ", "--------", "-- END", "-> "},
 	'=': {"=> ", "========"},
 	'B': {"Backtrace stopped"},
@@ -39,10 +39,10 @@ func StartsRow(text string) bool {
 	word := span(text, isWord)
 	rest := text[word:]
 	switch {
-	case text[0] == '[': // [12], [ 12]
+	case text[0] == '[': // [12], [ 12], [0x40c1d2e3]
 		number := unindent(text[1:])
 		n := span(number, isDigit)
-		return n > 0 && n <= 3 && strings.HasPrefix(number[n:], "] ")
+		return n > 0 && n <= 3 && strings.HasPrefix(number[n:], "] ") || strings.HasPrefix(text, "[0x") && strings.HasSuffix(text, "]")
 	case text[0] == '"': // a key of a JSON object
 		n := 1 + span(text[1:], isWord)
 		return byteAt(text, n) == '"' && byteAt(unindent(text[n+1:]), 0) == ':'
@@ -149,7 +149,7 @@ func embeddedRow(text string, isRow bool) int {
 		text = text[:at]
 	}
 	// An argument of a native frame may be a string that holds a managed trace.
-	if !isRow || !strings.Contains(text, `=0x`) {
+	if isRow && !strings.Contains(text, `=0x`) || !isRow && mayHoldCall(text) {
 		if managed := embeddedManaged(text, from, isRow); managed >= 0 {
 			at, text = managed, text[:managed]
 		}
@@ -163,6 +163,20 @@ func embeddedRow(text string, isRow bool) int {
 		}
 	}
 	return at
+}
+
+// mayHoldCall reports whether text has a parenthesis straight after a name, or ends as Mono's frames do.
+func mayHoldCall(text string) bool {
+	for rest := text; ; {
+		at := strings.IndexByte(rest, '(')
+		if at < 0 {
+			return strings.HasSuffix(text, ">") || strings.HasSuffix(text, ":0")
+		}
+		if byteAt(rest, at-1) != ' ' {
+			return true
+		}
+		rest = rest[at+1:]
+	}
 }
 
 func embeddedNumbered(text string, from int, isRow bool) int {

@@ -34,7 +34,7 @@ type source struct {
 }
 
 func newSource(r io.Reader) source {
-	return source{text: transform.NewReader(r, unicode.BOMOverride(unicode.UTF8.NewDecoder()))}
+	return source{text: transform.NewReader(r, unicode.BOMOverride(transform.Nop))}
 }
 
 func (s *source) next() (string, bool) {

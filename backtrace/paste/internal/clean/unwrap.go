@@ -67,7 +67,9 @@ func (r *Reader) nearOutput() bool {
 // continuation returns the text of the next piece, if that was wrapped off the one before it.
 func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 	last, next := &r.window[r.next-1], &r.window[r.next]
-	if next.row || isBlank(last) || isBlank(next) || last.widths[0] < narrowest-1 || last.widths[2] > widest {
+	// A logger starts every line of its own with a prefix.
+	lostPrefix := whole.marked && len(whole.prefix) > len(next.prefix)+len("> ") && !isFrameRow(unindent(next.text))
+	if next.row && !lostPrefix || isBlank(last) || isBlank(next) || last.widths[0] < narrowest-1 || last.widths[2] > widest {
 		return "", false
 	}
 	paragraph, at := r.paragraph()
@@ -86,7 +88,7 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 	for measure, columns := range last.widths {
 		longer, alike := compare(paragraph, at, measure, columns, whole.row, margin)
 		if longer == 0 && columns >= narrowest {
-			if joining || alike > 0 || slices.Contains(usualWidths, columns) && (whole.row || looksCut(fragment)) ||
+			if joining || alike > 0 || slices.Contains(usualWidths, columns) && (whole.row || whole.marked || looksCut(fragment)) ||
 				(whole.row || whole.marked && next.prefix == "") && (unbalanced(last.text) || looksCut(fragment) && whole.row) {
 				return fragment, true
 			}
