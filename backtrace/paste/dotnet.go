@@ -193,7 +193,7 @@ func cutManagedCall(call string) (signature, suffix string, m []string) {
 		if n < 0 {
 			break
 		}
-		if end += n + 1; lastGroup(call[:end]) > 0 && !unclosed(call[:end]) {
+		if end += n + 1; lastGroup(call[:end]) > 0 && strings.Count(call[:end], "(") == strings.Count(call[:end], ")") {
 			if m := managedSuffix(call[end:]); m != nil {
 				return call[:end], call[end:], m
 			}
@@ -201,8 +201,6 @@ func cutManagedCall(call string) (signature, suffix string, m []string) {
 	}
 	return "", "", nil
 }
-
-func unclosed(text string) bool { return strings.Count(text, "(") > strings.Count(text, ")") }
 
 func setManagedSuffix(frame *backtrace.Frame, m []string) {
 	if native := m[1] + m[4] + m[5]; native != "0xffffffff" {

@@ -15,7 +15,7 @@ func init() {
 const macOSSource backtrace.Source = "macOS crash report"
 
 var (
-	macOSRow    = guarded("0x", `^(\d{1,3})\s+(\S.*?)\s+(0x[0-9a-f]{6,16}) (.+?) \+ (\d+)(?: \((.+):(\d+)\))?(?: \[inlined\])?$`)
+	macOSRow    = guarded("0x", `^(\d{1,3})\s+(\S.*?)\s+(0x[0-9a-f]{6,16}) (?:\?\?\?|(.+?) \+ (\d+)(?: \((.+):(\d+)\))?(?: \[inlined\])?)$`)
 	macOSThread = guarded("Thread ", `^Thread \d+( Crashed)?:(?:$|:| +Dispatch)`)
 	macOSSignal = guarded("Exception Type:", `\((SIG[A-Z]+)\)`)
 )

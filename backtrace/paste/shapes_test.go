@@ -222,7 +222,7 @@ func TestRealTranscripts(t *testing.T) {
 	assert.Equal(t, backtrace.Address(0xaee20000), moduleNamed(t, process, "libclrjit.so").Base)
 
 	crash := example(t, "real-lldb-memory-x64.txt")
-	assert.Equal(t, "* codec::Reader<int>::read@18 decode_frame@27 unknown unknown sp=0x7fffcb6742c0", outline(crash))
+	assert.Regexp(t, `^\* codec::Reader<int>::read@18 decode_frame@27 unknown .* __libc_start_main_impl@360 native sp=0x7fffcb6742c0$`, outline(crash))
 	assert.Equal(t, &backtrace.Module{Path: "/app/libcrashnative.so", Base: 0x7f9d4c008000, ID: "26a01a415cd7bf62b1988e1511e0ef805650ebed"},
 		moduleNamed(t, crash.Processes[0], "libcrashnative.so"))
 

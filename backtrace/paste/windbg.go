@@ -9,7 +9,7 @@ import (
 // This file reads the module!name rows of WinDbg and Visual Studio, which open Linux dumps too.
 
 func init() {
-	marks := []string{".so!", ".dll!", ".so.6!", ".so.1!", ".so.0!", "libcoreclr!", "libclrjit!", "libc_", "Call Site"}
+	marks := []string{".so!", ".dll!", ".so.6!", ".so.1!", ".so.0!", "libcoreclr!", "libclrjit!", "libc_", "Call Site", " 00007f", " 0000ff"}
 	register(dialect{rank: lenient, marks: marks, start: stateless(readWinDbg)})
 }
 

@@ -114,7 +114,7 @@ func isCall(text string) bool {
 	if strings.HasPrefix(text, "(wrapper ") || strings.Contains(name, "!<BaseAddress>") {
 		return true
 	}
-	if !strings.Contains(name, ".") || name[0] == '/' || name[0] == '.' || isDigit(name[n-1]) && strings.Contains(name, ":") {
+	if !strings.Contains(name, ".") || strings.Contains(name, ")") || name[0] == '/' || name[0] == '.' || isDigit(name[n-1]) && strings.Contains(name, ":") {
 		return false
 	}
 	return byteAt(text, n) == '(' || strings.HasPrefix(text[n:], " (") || strings.Contains(name, "[[")

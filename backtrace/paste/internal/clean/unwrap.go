@@ -86,9 +86,17 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 		return "", false
 	}
 	for measure, columns := range last.widths {
+		if joining && max(columns-whole.widths[measure], whole.widths[measure]-columns) > 1 {
+			continue
+		}
+		// A prefix that the fragment has too was added after the wrap.
+		terminal := columns
+		if measure < len(last.widths)-1 {
+			terminal -= len(next.prefix)
+		}
 		longer, alike := compare(paragraph, at, measure, columns, whole.row, margin)
 		if longer == 0 && columns >= narrowest {
-			if joining || alike > 0 || slices.Contains(usualWidths, columns) && (whole.row || whole.marked || looksCut(fragment)) ||
+			if joining || alike > 0 || slices.Contains(usualWidths, terminal) && (whole.row || whole.marked || looksCut(fragment)) ||
 				(whole.row || whole.marked && next.prefix == "") && (unbalanced(last.text) || looksCut(fragment) && whole.row) {
 				return fragment, true
 			}
