@@ -43,6 +43,31 @@ func TestUnknownVersionNamesNothing(t *testing.T) {
 	assert.Equal(t, Unknown, r.Object(atError).Validity)
 }
 
+const sampleDescriptor = `{"version":0,"types":{"Thread":{"OSId":336,"Frame":8,"LinkNext":[152,"pointer"]},"Module":{"Base":-8},` +
+	`"PEImageLayout":{"Path":4}},"globals":{"GCInfoVersion":["0x5","uint32"],"NewFrameIdentifier":["0x1","nuint"],` +
+	`"ThreadStore":[[1],"pointer"]},"contracts":{"Thread":1}}`
+
+func TestDescriptor(t *testing.T) {
+	r := newFake(t).attach()
+	want := r.layout
+	want.threadFrame, want.threadID, want.gcInfoVersion = -144, 184, 5
+	want.frameIdentifiers = map[addr]FrameType{1: "NewFrame"}
+	r.applyDescriptor(newDescriptor(sampleDescriptor, atDacTable))
+	assert.Equal(t, want, r.layout)
+	assert.Equal(t, atVariables+0x408, r.table.threadStore)
+}
+
+func FuzzDescriptor(f *testing.F) {
+	sound := newFake(f)
+	f.Add(sampleDescriptor)
+	f.Fuzz(func(_ *testing.T, text string) {
+		r := sound.attach()
+		r.applyDescriptor(newDescriptor(text, atDacTable))
+		_, _ = r.CodeAt(atCode)
+		_, _ = r.Thread(threadID, atStack)
+	})
+}
+
 func TestCodeAt(t *testing.T) {
 	r := newFake(t).attach()
 	require.NoError(t, r.Err())

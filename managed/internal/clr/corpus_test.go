@@ -310,6 +310,21 @@ func TestCorpus(t *testing.T) {
 	t.Log(counts)
 }
 
+func TestCorpusWithFieldsMoved(t *testing.T) {
+	for _, set := range []string{"x64-net3", "x64-net6", "x64-net8", "x64-net10", "arm-net8", "arm64-net10"} {
+		for _, words := range []int64{-4, -1, 1, 4} {
+			t.Run(set+"/"+strconv.FormatInt(words, 10), func(t *testing.T) {
+				d := openDump(t, testkit.Corpus(t, set, "unhandled", "kernel.core"), true)
+				d.counts = map[string]int{}
+				d.Mislead(words)
+				checkNames(t, d)
+				checkFrameTypes(t, d)
+				checkException(t, d)
+			})
+		}
+	}
+}
+
 func TestCorpusWithoutImages(t *testing.T) {
 	eachDump(t, false, func(t *testing.T, d *dump) {
 		require.NoError(t, d.Err())

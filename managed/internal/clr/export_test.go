@@ -22,3 +22,16 @@ func (r *Runtime) DescriptorAgrees() bool {
 	table.exceptionDescribed, table.moduleEmitted = true, r.layout.moduleEmitted
 	return r.table.threadStore != 0 && reflect.DeepEqual(table, r.layout)
 }
+
+// Mislead moves the expected places of the fields that are searched for, as another build would move the fields.
+func (r *Runtime) Mislead(words int64) {
+	l := &r.layout
+	for _, offset := range []*int64{
+		&l.moduleAssembly, &l.moduleName, &l.moduleTypeMap, &l.imageLayout, &l.importRoot,
+		&l.storeHead, &l.threadFrame, &l.threadID, &l.threadThrown,
+	} {
+		*offset += words * r.word
+	}
+	l.threadStoreSlot += words
+	l.firstFrameSlot += words
+}

@@ -109,14 +109,11 @@ func (r *Runtime) readFrameSlots() map[backtrace.Address]FrameType {
 		offset, found := r.nearest((first+anchor)*r.word, slotReach, func(offset int64) bool {
 			return r.slot(r.table.address, offset/r.word) == identity
 		})
-		if found {
-			first = offset/r.word - anchor
-		}
-		if found && r.isFrameRun(first+anchor) {
-			return r.slotsFrom(first)
+		if slot := offset / r.word; found && (slot == first+anchor || r.isFrameRun(slot)) {
+			return r.slotsFrom(slot - anchor)
 		}
 	}
-	if first = r.layout.firstFrameSlot; r.isFrameRun(first + anchor) {
+	if r.isFrameRun(first + anchor) {
 		return r.slotsFrom(first)
 	}
 	return nil

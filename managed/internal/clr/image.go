@@ -150,14 +150,14 @@ func (img *runtimeImage) addend(place uint64) (uint64, bool) {
 	if err != nil {
 		return 0, false
 	}
-	record := func(i int) (rela elf.Rela64) {
-		_ = binary.Read(io.NewSectionReader(table, int64(i)*recordSize, recordSize), binary.LittleEndian, &rela) // a zero record matches nothing
-		return rela
+	record := func(i int) (entry elf.Rela64) {
+		_ = binary.Read(io.NewSectionReader(table, int64(i)*recordSize, recordSize), binary.LittleEndian, &entry) // a zero record matches nothing
+		return entry
 	}
 	relative := record(0).Info
 	found := record(sort.Search(int(min(section.Size/recordSize, maxRelocations)), func(i int) bool {
-		rela := record(i)
-		return rela.Info != relative || rela.Off >= place
+		entry := record(i)
+		return entry.Info != relative || entry.Off >= place
 	}))
 	return uint64(found.Addend), found.Info == relative && found.Off == place
 }

@@ -55,7 +55,8 @@ type layout struct {
 }
 
 // release holds the measured figures of a major version. Offsets come in pairs, for 64-bit and 32-bit targets.
-// Those for 64 bits were measured on x64; those for 32 were measured in .NET 8 and otherwise follow from it.
+// Every version was measured on x64, .NET 10 on ARM64 too, and .NET 8 on ARM32; the other 32-bit figures are
+// estimates. Each offset is where a search begins, and is used only once the dump confirms it.
 type release struct {
 	gcInfo, tokenBits                int64
 	threadStoreSlot, firstFrameSlot  int64
@@ -66,6 +67,7 @@ type release struct {
 
 type byWidth struct{ wide, narrow int64 }
 
+// The columns are the fields of release, in order.
 var releases = map[int]release{
 	3:  {2, 14, 16, 139, byWidth{168, 120}, byWidth{-240, -196}, byWidth{200, 100}, byWidth{16, 8}, byWidth{696, 500}, byWidth{88, 52}, byWidth{1496, 888}},
 	5:  {2, 14, 17, 137, byWidth{160, 116}, byWidth{-224, -192}, byWidth{192, 96}, byWidth{16, 8}, byWidth{664, 484}, byWidth{104, 60}, byWidth{1496, 888}},
@@ -115,7 +117,7 @@ func layoutOf(major int, arch backtrace.Arch) (layout, bool) {
 		classTable: 2 * w, classFields: 3 * w, typeDescTarget: 2 * w,
 
 		moduleAssembly: pick(rel.moduleAssembly), moduleTypeMap: pick(rel.moduleTypeMap), moduleMapsSplit: major >= 7,
-		moduleEmitted: pick(rel.moduleTypeMap) + 56*w, emittedInline: major >= 9,
+		moduleEmitted: pick(rel.moduleTypeMap) + since(9, 128, 56)*w, emittedInline: major >= 9,
 		imageLayout: pick(rel.imageLayout), assemblyImport: since(7, pick(byWidth{32, 16}), 3*w), importRoot: pick(rel.importRoot),
 
 		storeHead: pick(rel.storeHead), threadFrame: pick(rel.threadFrame) - machine.threadPadding,

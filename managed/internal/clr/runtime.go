@@ -83,7 +83,9 @@ func Attach(arch backtrace.Arch, m backtrace.Memory, host Host) *Runtime {
 	if r.version.Major == 0 {
 		r.unusable = fmt.Errorf("the dump does not tell the version of %s, and its records fit no known one", host.Module.Name())
 	} else if r.unusable = r.adopt(r.version.Major); r.unusable == nil {
-		r.applyDescriptor()
+		if d := r.readDescriptor(); d != nil {
+			r.applyDescriptor(d)
+		}
 	}
 	return r
 }
