@@ -189,6 +189,11 @@ func TestType(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "Shop.Scenarios[,]*", name.FullName())
 
+	for major, want := range map[int]int64{6: 16, 7: 8, 8: 8, 9: 16} {
+		l, _ := layoutOf(major, backtrace.X64)
+		assert.Equal(t, want, l.typeDescTarget, "as measured in .NET %d", major)
+	}
+
 	f.words(atArrayType+48, pointer|2)
 	_, err = f.attach().Type(atArrayType)
 	assert.Equal(t, errTypeTooLarge, err)

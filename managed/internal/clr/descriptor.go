@@ -106,6 +106,7 @@ func (r *Runtime) applyDescriptor(d *descriptor) {
 		{"MethodTable", "PerInstInfo", &l.tableArguments, 0},
 		{"EEClass", "MethodTable", &l.classTable, 0},
 		{"EEClass", "FieldDescList", &l.classFields, 0},
+		{"ParamTypeDesc", "TypeArg", &l.typeDescTarget, 0},
 		{"Module", "Path", &l.moduleName, r.word},
 		{"Module", "Base", &l.moduleAssembly, r.word},
 		{"Module", "TypeDefToMethodTableMap", &l.moduleTypeMap, 0},

@@ -114,7 +114,7 @@ func layoutOf(major int, arch backtrace.Arch) (layout, bool) {
 		dynamicName: method + w + since(7, w, 8),
 		wideTypeRow: major >= 9,
 		tableParent: 16, tableModule: 16 + w, tableClass: 16 + 3*w, tableArguments: 16 + 4*w,
-		classTable: 2 * w, classFields: 3 * w, typeDescTarget: 2 * w,
+		classTable: 2 * w, classFields: 3 * w, typeDescTarget: since(7, 2*w, since(9, w, 2*w)),
 
 		moduleAssembly: pick(rel.moduleAssembly), moduleTypeMap: pick(rel.moduleTypeMap), moduleMapsSplit: major >= 7,
 		moduleEmitted: pick(rel.moduleTypeMap) + since(9, 128, 56)*w, emittedInline: major >= 9,
