@@ -1,0 +1,42 @@
+PREFIX   ?= /usr/local
+FUZZTIME ?= 30s
+GO       ?= go
+
+# The linter is pinned here and not in go.mod, so that users of the library do not inherit its dependencies.
+LINT_VERSION := 2.12.2
+LINT = $(if $(filter $(LINT_VERSION),$(shell golangci-lint version --short 2>/dev/null)),golangci-lint,\
+	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION))
+
+.PHONY: build test lint e2e fuzz bench packs install dist clean
+
+build:
+	CGO_ENABLED=0 $(GO) build -trimpath -o bin/stackstitch ./cmd/stackstitch
+
+test:
+	$(GO) test ./...
+
+lint:
+	$(LINT) run ./...
+	$(GO) vet -tags e2e ./...
+
+# One package at a time: some tests count on their program getting the processor.
+e2e:
+	$(GO) test -tags e2e -count 1 -p 1 -timeout 45m $(E2EFLAGS) ./e2e/...
+
+fuzz:
+	GO=$(GO) scripts/fuzz $(FUZZTIME)
+
+bench:
+	scripts/bench
+
+packs:
+	$(GO) test ./annotate -run TestPackFixtures -update
+
+install: build
+	packaging/install bin/stackstitch bin/stackstitch "$(DESTDIR)$(PREFIX)"
+
+dist: build
+	GO=$(GO) packaging/dist bin/stackstitch dist
+
+clean:
+	rm -rf bin dist

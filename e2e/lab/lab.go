@@ -1,0 +1,86 @@
+//go:build e2e && linux
+
+// Package lab installs .NET, builds the programs of testdata/crashlab and crashes them, for the end-to-end tests.
+// What it installs and builds is kept in the user's cache folder. Where the machine cannot provide something,
+// the test that asked for it is skipped, with the reason.
+package lab
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Root returns the top folder of the repository.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Source returns the path of a file in testdata/crashlab.
+func Source(name string) string { return filepath.Join(Root(), "testdata", "crashlab", name) }
+
+// Run runs a command that must succeed, and returns all that it printed.
+func Run(t testing.TB, command ...string) string {
+	t.Helper()
+	output, err := exec.CommandContext(t.Context(), command[0], command[1:]...).CombinedOutput()
+	require.NoError(t, err, "%s:\n%s", command[0], output)
+	return string(output)
+}
+
+// Unavailable skips the test, because the machine lacks something. With STACKSTITCH_E2E_STRICT set it fails instead,
+// so that a machine that is meant to run everything cannot pass by skipping.
+func Unavailable(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("STACKSTITCH_E2E_STRICT") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Tool returns the path of a program that the test cannot do without.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	path, err := exec.LookPath(name)
+	if err != nil {
+		Unavailable(t, "needs %s, which is not installed", name)
+	}
+	return path
+}
+
+// cached returns a folder of the cache, which fill creates unless an earlier call has finished doing so.
+// Tests in several processes may ask for the same one at once.
+func cached(t testing.TB, name string, fill func(folder string)) string {
+	t.Helper()
+	cache, err := os.UserCacheDir()
+	require.NoError(t, err)
+	folder := filepath.Join(cache, "stackstitch-e2e", name)
+	require.NoError(t, os.MkdirAll(filepath.Dir(folder), 0o755))
+
+	lock, err := os.Create(folder + ".lock")
+	require.NoError(t, err)
+	defer lock.Close()
+	require.NoError(t, syscall.Flock(int(lock.Fd()), syscall.LOCK_EX))
+
+	finished := filepath.Join(folder, ".finished")
+	if _, err := os.Stat(finished); err != nil {
+		require.NoError(t, os.RemoveAll(folder))
+		fill(folder)
+		require.NoError(t, os.WriteFile(finished, nil, 0o644))
+	}
+	return folder
+}
+
+// only returns the one path that matches a pattern.
+func only(t testing.TB, pattern ...string) string {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(pattern...))
+	require.NoError(t, err)
+	require.Len(t, paths, 1, filepath.Join(pattern...))
+	return paths[0]
+}
