@@ -46,7 +46,7 @@ func startDisassembly(p *parser) func(line) bool {
 			return false
 		}
 		if m := commentMark(text); m != nil {
-			text = text[:strings.Index(text, m[0])]
+			text, _, _ = strings.Cut(text, m[0])
 		}
 		text = strings.Join(strings.Fields(text), " ")
 

@@ -38,7 +38,7 @@ func readInfoFrame(p *parser, l line) bool {
 	if info.CFA = address(m[2]); m[1] != "" {
 		info.level = integer(m[1])
 	}
-	text := l.body
+	rows := []string{l.body}
 	for range attention {
 		next := p.peek().body
 		if !hasAnyPrefix(next, "pc = ", "rip = ", "eip = ", "saved ", "(", "in ", "Outermost", "called by", "caller of", "inlined into", "tail call") ||
@@ -46,8 +46,9 @@ func readInfoFrame(p *parser, l line) bool {
 			break
 		}
 		p.next()
-		text += " " + next
+		rows = append(rows, next)
 	}
+	text := strings.Join(rows, " ")
 	if m := infoPC(text); m != nil {
 		info.frame.PC = address(m[2])
 		setSymbol(&info.frame, m[3])

@@ -20,7 +20,11 @@ func debug(t *testing.T, set, program string, commands ...string) string {
 		arguments = append(arguments, "-ex", command)
 	}
 	arguments = append(arguments, testkit.Corpus(t, set, "sysroot", program), testkit.Corpus(t, set, "pinvoke", "kernel.core"))
-	output, err := exec.Command(testkit.Tool(t, "gdb"), arguments...).CombinedOutput()
+	gdb, err := exec.LookPath("gdb-multiarch")
+	if err != nil {
+		gdb = testkit.Tool(t, "gdb")
+	}
+	output, err := exec.Command(gdb, arguments...).CombinedOutput()
 	require.NoError(t, err, "%s", output)
 	return string(output)
 }

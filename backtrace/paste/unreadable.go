@@ -9,7 +9,7 @@ func init() { register(dialect{rank: lenient, start: stateless(readUnreadable)})
 var cutMark = pattern(`^[\[(<]? ?(?:\.{3,}|…|snip)(?: .{0,60})?[\])>]?$`)
 
 func readUnreadable(p *parser, l line) bool {
-	if p.open != nil && p.skipped == 0 && strings.ContainsAny(l.body[:1], ".[(<\xe2") && cutMark(l.body) != nil {
+	if p.open != nil && p.skipped == 0 && containsAny(l.body, "...", "…", "snip") && cutMark(l.body) != nil {
 		p.note(p.open, l)
 		return true
 	}

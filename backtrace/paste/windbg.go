@@ -30,11 +30,12 @@ func readWinDbg(p *parser, l line) bool {
 		columns = winDbgRow(l.body)
 	}
 	site := l.body
-	if columns != nil {
+	switch {
+	case columns != nil:
 		site = columns[3]
-	} else if bareSite(site) == nil && (s == nil || noSymbol(site) == nil) {
+	case bareSite(site) == nil && (s == nil || noSymbol(site) == nil):
 		return false
-	} else if s == nil && bareSite(p.peek().body) == nil && noSymbol(p.peek().body) == nil {
+	case s == nil && bareSite(p.peek().body) == nil && noSymbol(p.peek().body) == nil:
 		return false // one such word may be prose
 	}
 	end := studioEnd(site)

@@ -96,13 +96,17 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 		}
 		longer, alike := compare(paragraph, at, measure, columns, whole.row, margin)
 		if longer == 0 && columns >= narrowest {
-			if joining || alike > 0 || slices.Contains(usualWidths, terminal) && (whole.row || whole.marked || looksCut(fragment)) ||
+			// A line may be of a usual width by chance, more so when spaces were added to it.
+			usual := slices.Contains(usualWidths, terminal) && !strings.HasSuffix(last.text, "  ") && (next.prefix == "" || !next.marked)
+			if joining || alike > 0 || usual && (whole.row || whole.marked || looksCut(fragment)) ||
 				(whole.row || whole.marked && next.prefix == "") && (unbalanced(last.text) || looksCut(fragment) && whole.row) {
 				return fragment, true
 			}
 		}
-		// A line that was wrapped after a space may have lost it since.
-		if longer, alike = compare(paragraph, at, measure, columns+1, whole.row, margin); longer == 0 && alike > 0 && whole.row &&
+	}
+	// A line that was wrapped after a space may have lost it since.
+	for measure, columns := range last.widths {
+		if longer, alike := compare(paragraph, at, measure, columns+1, whole.row, margin); longer == 0 && alike > 0 && whole.row &&
 			!strings.HasSuffix(last.text, " ") && (unbalanced(last.text) || looksCut(fragment)) {
 			return " " + fragment, true
 		}
