@@ -41,7 +41,11 @@ func startDisassembly(p *parser) func(line) bool {
 		if !ok {
 			return false
 		}
+		isOneWord := strings.HasPrefix(text, "0x")
 		code, text := cutMachineCode(text)
+		if isOneWord && len(code) == 4 && at>>32 == 0 {
+			code = nil // lldb prints ARM and Thumb-2 instructions alike, though their halves lie in opposite orders
+		}
 		if mnemonic(text) == nil {
 			return false
 		}

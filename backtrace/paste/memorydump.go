@@ -55,6 +55,9 @@ func readMemoryDump(p *parser, l line) bool {
 	if !ok {
 		return false
 	}
+	if code, instruction := cutMachineCode(rest); len(code) > 0 && strings.HasPrefix(rest, "0x") && instruction != "" {
+		return false
+	}
 	run := memoryRun{start: start}
 	if strings.HasPrefix(rest, "0x") {
 		run.bytes, run.words = dumpedUnits(rest, p.debugger.command)

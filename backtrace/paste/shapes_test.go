@@ -206,6 +206,14 @@ func TestInfoFrameBeforeBacktrace(t *testing.T) {
 	assert.Equal(t, backtrace.Address(0xbeffe000), *stack.Frames[1].Info.CalleeCFA)
 }
 
+func TestLLDBListingWithBytes(t *testing.T) {
+	process := read(t, shortStack+"->  0xffffb07a0790: 0xb9400c00   ldr    w0, [x0, #0xc]\n    0xffffb07a0794: 0xd65f03c0   ret\n").Processes[0]
+	assert.Equal(t, "ret", process.Listings[0].Instructions[1].Text)
+	code, err := memory.Uint(process.Memory, 0xffffb07a0790, 8)
+	require.NoError(t, err)
+	assert.Equal(t, uint64(0xd65f03c0b9400c00), code)
+}
+
 func TestKernelMappingAndCode(t *testing.T) {
 	process := example(t, "27-dmesg_code-x64.txt").Processes[0]
 	assert.Equal(t, []backtrace.Mapping{{Range: backtrace.Range{Start: 0x7f25184e7000, End: 0x7f251859a000}, FileOffset: 0x21000}}, process.Modules[0].Mappings)

@@ -33,6 +33,10 @@ func (r *Reader) decode(text string, depth int) {
 	shown := width(text, classes)
 	if restored := unescapeMarkup(text, classes); restored != text {
 		if strings.Contains(restored, "\n") && depth < maxNesting {
+			// A quote mark before the packed line is no part of the first line in it.
+			if _, second, _ := strings.Cut(restored, "\n"); quoteDepth(restored) > quoteDepth(second) {
+				restored = restored[withSpace(restored, 1):]
+			}
 			r.decodeLines(restored, depth)
 			return
 		}
@@ -66,6 +70,13 @@ func (r *Reader) decodeLines(text string, depth int) {
 	for line := range strings.Lines(text) {
 		r.decode(strings.TrimRight(line, "\r\n"), depth+1)
 	}
+}
+
+func quoteDepth(text string) int {
+	if byteAt(text, 0) != '>' {
+		return 0
+	}
+	return strings.Count(text[:span(text, func(b byte) bool { return b == '>' || b == ' ' })], ">")
 }
 
 func width(text string, classes class) int {

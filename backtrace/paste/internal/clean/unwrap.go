@@ -75,11 +75,11 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 	paragraph, at := r.paragraph()
 	margin := marginOf(paragraph)
 	fragment := next.text[margin:]
-	if whole.prefix == "" && next.prefix != "" {
-		if len(next.prefix) > len("> ") {
-			return "", false
-		}
-		fragment = next.prefix + next.text // it only looked like a quote
+	shared := min(len(whole.prefix), len(next.prefix))
+	if extra := next.prefix[shared:]; extra != "" && strings.Trim(extra, ">`* ") == "" && strings.TrimSpace(extra) != "" {
+		fragment = extra[min(margin, span(extra, isSpace)):] + next.text // it only looked like Markdown
+	} else if whole.prefix == "" && next.prefix != "" {
+		return "", false
 	}
 	// Debuggers indent what they wrap themselves.
 	if span(fragment, isSpace) > 1 || fragment[0] == '\t' || isRule(last.text) {
@@ -92,12 +92,12 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 		// A prefix that the fragment has too was added after the wrap.
 		terminal := columns
 		if measure < len(last.widths)-1 {
-			terminal -= len(next.prefix)
+			terminal -= shared
 		}
 		longer, alike := compare(paragraph, at, measure, columns, whole.row, margin)
 		if longer == 0 && columns >= narrowest {
 			// A line may be of a usual width by chance, more so when spaces were added to it.
-			usual := slices.Contains(usualWidths, terminal) && !strings.HasSuffix(last.text, "  ") && (next.prefix == "" || !next.marked)
+			usual := slices.Contains(usualWidths, terminal) && !strings.HasSuffix(last.text, "  ")
 			if joining || alike > 0 || usual && (whole.row || whole.marked || looksCut(fragment)) ||
 				(whole.row || whole.marked && next.prefix == "") && (unbalanced(last.text) || looksCut(fragment) && whole.row) {
 				return fragment, true
