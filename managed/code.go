@@ -49,6 +49,7 @@ type Code struct {
 	gcInfo  func() (*gcinfo.Info, error)
 	clauses func() []clause
 	bounds  func() debuginfo.Map
+	returns memo.Map[uint32, bool]
 	live    memo.Results[gcinfo.Frame, []gcinfo.Slot]
 }
 
@@ -125,15 +126,19 @@ func (c *Code) stepX86(p *part, pc backtrace.PC, registers backtrace.Registers, 
 }
 
 // MayReturnTo is false when the method's GC info shows that no call during which the collector can run returns
-// to pc. A few helpers, such as write barriers, never let it run, and are called from anywhere.
+// to pc. A method's own finally, and a few helpers such as write barriers, are called from anywhere.
 func (c *Code) MayReturnTo(pc backtrace.PC) bool {
-	// x86 lists only the calls across which something is live.
-	if c.Kind == StubCode || c.runtime.arch == backtrace.X86 {
+	if c.Kind == StubCode {
 		return true
 	}
-	frame := gcinfo.Frame{Offset: c.offsetOf(pc)}
-	_, err := c.liveSlots(frame)
-	return !errors.Is(err, gcinfo.ErrNoLiveness)
+	return c.returns.Get(c.offsetOf(pc), func() bool {
+		info, err := c.gcInfo()
+		if err != nil {
+			return true
+		}
+		allowed, err := info.MayReturnTo(c.offsetOf(pc))
+		return allowed || err != nil
+	})
 }
 
 func (c *Code) liveSlots(frame gcinfo.Frame) ([]gcinfo.Slot, error) {

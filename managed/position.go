@@ -1,7 +1,6 @@
 package managed
 
 import (
-	"math"
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -132,10 +131,7 @@ func (c *Code) addSource(position *Position, pc backtrace.PC) {
 	}
 	source, err := m.assembly.pdb().Position(m.token, il)
 	if !mapped {
-		// The compiler maps no inlined code, which is still on the line of a method that has only one.
-		if last, _ := m.assembly.pdb().Position(m.token, math.MaxInt32); last != source {
-			return
-		}
+		source, err = m.assembly.pdb().OnlyPosition(m.token)
 	}
 	if err == nil {
 		position.File, position.Line = source.File, source.Line

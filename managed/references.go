@@ -8,6 +8,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/managed/internal/clr"
 	"github.com/stackstitch/stackstitch/managed/internal/gcinfo"
+	"github.com/stackstitch/stackstitch/managed/internal/names"
 	"github.com/stackstitch/stackstitch/managed/internal/nativeaot"
 )
 
@@ -83,7 +84,8 @@ func (a *Activation) isAborted() bool {
 }
 
 func (r *Runtime) referencesOf(a *Activation, frame gcinfo.Frame) []Reference {
-	slots, _ := a.Code.liveSlots(frame) // where the method records nothing, nothing is listed
+	// Where the method records nothing, the slots that come with the error need not be initialised.
+	slots, err := a.Code.liveSlots(frame)
 	var references []Reference
 	for _, slot := range slots {
 		reference := Reference{Interior: slot.Interior, Pinned: slot.Pinned}
@@ -93,7 +95,7 @@ func (r *Runtime) referencesOf(a *Activation, frame gcinfo.Frame) []Reference {
 			reference.Value = &value
 			if !slot.Interior {
 				found := r.objectAt(a.Code, value)
-				reference.Type, reference.Bad = found.typeName, found.invalid
+				reference.Type, reference.Bad = found.typeName, found.invalid && err == nil
 			}
 		}
 		reference.Location = slot.Name(r.arch)
@@ -121,17 +123,26 @@ func (r *Runtime) objectAt(holder *Code, address backtrace.Address) object {
 	return r.objects.Get(address, func() object {
 		if holder.Kind == NativeAOTCode {
 			name, err := r.aotImage(holder.holder).loaded.ObjectType(address)
-			return object{typeName: name.Display(), invalid: errors.Is(err, nativeaot.ErrNotAnObject)}
+			if err != nil {
+				// A kernel core has all that was ever written, so what it lacks holds no object.
+				isWholeCore := r.process.Source == backtrace.KernelCore && r.process.MissingBytes == 0
+				return object{invalid: errors.Is(err, nativeaot.ErrNotAnObject) || isWholeCore && errors.As(err, new(memory.AbsentError))}
+			}
+			return object{typeName: displayOf(name)}
 		}
 		if r.core == nil {
 			return object{}
 		}
 		read := r.core.Object(address)
-		if read.Type.Name == "" && read.Type.Element == nil {
-			return object{invalid: read.Validity == clr.Invalid}
-		}
-		return object{typeName: read.Type.Display()}
+		return object{typeName: displayOf(read.Type), invalid: read.Validity == clr.Invalid}
 	})
+}
+
+func displayOf(t names.Type) string {
+	if t.Name == "" && t.Element == nil {
+		return ""
+	}
+	return t.Display()
 }
 
 // Instantiation returns the Display of a frame of shared generic code with its real type arguments, where the

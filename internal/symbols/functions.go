@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/cxxname"
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 )
 
@@ -109,6 +110,25 @@ func (f *functions) at(offset backtrace.Offset, described string) (elffile.Funct
 		return elffile.Function{}, false
 	}
 	return elffile.Function{Name: slices.MinFunc(aliases, compareAliases).name, Range: bounds}, true
+}
+
+// demangledAs finds the one C++ function that has a qualified name. An overloaded name is not found.
+func (f *functions) demangledAs(qualified string) place {
+	unqualified, _, _ := strings.Cut(qualified[strings.LastIndex(qualified, "::")+2:], "<")
+	var found place
+	for _, s := range f.symbols {
+		name := s.table.Name(s.Symbol)
+		if !isMangled(name) || !strings.Contains(name, unqualified) {
+			continue
+		}
+		if function, _ := cxxname.Demangle(name); function == qualified {
+			if found.known && found.offset != s.Start {
+				return place{}
+			}
+			found = place{s.Start, true}
+		}
+	}
+	return found
 }
 
 type alias struct {

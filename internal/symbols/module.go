@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"debug/elf"
 	"io"
+	"strings"
 	"sync"
 
 	"github.com/ulikunitz/xz"
@@ -109,6 +110,9 @@ func (m *module) named(name string) place {
 		if offset, ok := m.image.Export(name); ok {
 			return place{offset, true}
 		}
+	}
+	if strings.Contains(name, "::") {
+		return m.functions().demangledAs(name)
 	}
 	file := m.symtabFile()
 	if file == nil {

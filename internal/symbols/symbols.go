@@ -31,8 +31,8 @@ func (r *Resolver) At(m *backtrace.Module, offset backtrace.Offset) []backtrace.
 	return files.symbols.Get(offset, func() []backtrace.Symbol { return files.at(offset) })
 }
 
-// Named implements backtrace.Symbols. The name is spelled as in the symbol table. One that several local
-// symbols share is not found.
+// Named implements backtrace.Symbols. The name is spelled as in the symbol table, or is a qualified C++ name.
+// One that several local symbols or overloads share is not found.
 func (r *Resolver) Named(m *backtrace.Module, name string) (backtrace.Offset, bool) {
 	files := r.module(m)
 	found := files.places.Get(name, func() place { return files.named(name) })

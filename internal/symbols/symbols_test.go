@@ -129,7 +129,9 @@ func TestNamed(t *testing.T) {
 		offset, _ := resolver.Named(anyModule, name)
 		assert.Equal(t, function(t, read(t, fixtures, "x64.elf"), name).Start, offset)
 	}
-	for _, name := range []string{"imported", "are", ""} {
+	offset, _ := resolver.Named(anyModule, "codec::hidden")
+	assert.Equal(t, function(t, read(t, fixtures, "x64.elf"), hiddenSymbol).Start, offset)
+	for _, name := range []string{"imported", "are", "", "other::hidden"} {
 		_, found := resolver.Named(anyModule, name)
 		assert.False(t, found, name)
 	}

@@ -57,6 +57,7 @@ func (w *walker) inferCaller(s, byTable *step) *step {
 	}
 	for candidate := range w.scan(s) {
 		if w.trial(candidate, 1) == confirmed {
+			candidate.gap = w.lacksImage(s) // the scan cannot tell return addresses in code that is missing
 			return w.preferRecord(s, candidate)
 		}
 	}
@@ -100,7 +101,9 @@ func (w *walker) admits(s, candidate *step) bool {
 	if candidate.pc.Interrupted() || candidate.trampoline != nil {
 		return true
 	}
-	return candidate.afterCall != no && (candidate.code == nil || candidate.code.MayReturnTo(candidate.pc))
+	// The helpers that are called from outside safepoints call nothing, so they can only be the innermost frame.
+	mayBeHelper := s.pc.Interrupted() && candidate.by != report.ByScan
+	return candidate.afterCall != no && (candidate.code == nil || mayBeHelper || candidate.code.MayReturnTo(candidate.pc))
 }
 
 // trial walks on from a candidate, until that reaches something known or goes wrong.

@@ -38,8 +38,7 @@ func (t *Target) nameSteps(steps []*step, options Options) []Frame {
 		if !s.isManaged() {
 			continue
 		}
-		// Helpers that never let the collector run are called from anywhere, but they call no managed code.
-		frame.NotSafepoint = !s.pc.Interrupted() && (s.callsManaged() || len(s.transitions) > 0) && !s.code.MayReturnTo(s.pc)
+		frame.NotSafepoint = s.mustBeAtSafepoint() && !s.code.MayReturnTo(s.pc)
 		if exact := s.code.Instantiation(activations[i]); exact != "" {
 			frame.Display = exact
 		}
@@ -48,6 +47,16 @@ func (t *Target) nameSteps(steps []*step, options Options) []Frame {
 		}
 	}
 	return frames
+}
+
+// mustBeAtSafepoint reports whether a managed frame is in a call during which the collector can run. Helpers that
+// never let it run call no managed code and leave no record; a method's own finally counts as part of it.
+func (s *step) mustBeAtSafepoint() bool {
+	// The pc in the record of an inlined P/Invoke is not the return address.
+	if s.pc.Interrupted() || s.by == report.ByTransition {
+		return false
+	}
+	return len(s.transitions) > 0 || s.callsManaged() && !s.code.Contains(s.callee.pc.Lookup())
 }
 
 func (t *Target) activations(steps []*step) []managed.Activation {
