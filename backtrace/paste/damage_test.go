@@ -2,6 +2,7 @@ package paste_test
 
 import (
 	"encoding/json"
+	"flag"
 	"html"
 	"maps"
 	"regexp"
@@ -112,6 +113,9 @@ func withoutPlaces(crash *backtrace.Crash) *backtrace.Crash {
 }
 
 func TestDamageChangesNothing(t *testing.T) {
+	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
+		require.NoError(t, seed.Set("1")) // the same cases on every run, unless others are asked for
+	}
 	texts := examples(t, "*.txt")
 	names := slices.Sorted(maps.Keys(texts))
 	rapid.Check(t, func(t *rapid.T) {

@@ -25,7 +25,11 @@ func (r *Reader) decode(text string, depth int) {
 		text = stripControls(text)
 	}
 	// Quoting that was done last is undone first, so that each line inside it is judged by itself.
-	if classes&backslash != 0 && depth < maxNesting && !strings.Contains(text, "&quot;") && !strings.Contains(text, "&#34;") {
+	if classes&backslash != 0 && depth < maxNesting {
+		if strings.Contains(text, "&quot;") || strings.Contains(text, "&#34;") {
+			r.decodeLines(unescapeMarkup(text, classes&^numberSign), depth)
+			return
+		}
 		if _, packed := r.cutPrefixes(text); r.unpack(packed, classes, depth) {
 			return
 		}

@@ -92,7 +92,7 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 		// A prefix that the fragment has too was added after the wrap.
 		terminal := columns
 		if measure < len(last.widths)-1 {
-			terminal -= shared
+			terminal -= width(next.prefix[:shared], nonASCII)
 		}
 		longer, alike := compare(paragraph, at, measure, columns, whole.row, margin)
 		if longer == 0 && columns >= narrowest {
