@@ -112,6 +112,12 @@ func withoutPlaces(crash *backtrace.Crash) *backtrace.Crash {
 	return crash
 }
 
+func TestTrailingSpaces(t *testing.T) {
+	for name, text := range examples(t, "[02][78]*.txt") {
+		require.Equal(t, read(t, text), read(t, strings.ReplaceAll(text, "\n", " \n")), name)
+	}
+}
+
 func TestDamageChangesNothing(t *testing.T) {
 	if seed := flag.Lookup("rapid.seed").Value; seed.String() == "0" {
 		require.NoError(t, seed.Set("1")) // the same cases on every run, unless others are asked for

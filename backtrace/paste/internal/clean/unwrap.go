@@ -32,8 +32,11 @@ func (r *Reader) unwrap() *piece {
 		if text == nil {
 			text = []byte(whole.text)
 		}
+		paragraph, _ := r.paragraph()
+		padding := paddingOf(paragraph)
+		text = text[:max(0, len(text)-padding)]
 		// tmux draws its position over the end of the top line.
-		if covered := tmuxPosition().FindString(r.window[r.next-1].text); covered != "" && len(covered) <= len(text) {
+		if covered := tmuxPosition().FindString(strings.TrimRight(r.window[r.next-1].text, " ")); covered != "" && len(covered) <= len(text) {
 			text = append(text[:len(text)-len(covered)], "…"...)
 		}
 		text = append(text, fragment...)
@@ -90,7 +93,7 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 			continue
 		}
 		// A prefix that the fragment has too was added after the wrap.
-		terminal := columns
+		terminal := columns - paddingOf(paragraph)
 		if measure < len(last.widths)-1 {
 			terminal -= width(next.prefix[:shared], nonASCII)
 		}
@@ -144,6 +147,15 @@ func marginOf(paragraph []piece) int {
 		margin &^= 1 // an odd space belongs to the text
 	}
 	return margin
+}
+
+// paddingOf returns how many spaces were added to the end of every piece.
+func paddingOf(paragraph []piece) int {
+	padding := widest
+	for i := range paragraph {
+		padding = min(padding, len(paragraph[i].text)-len(strings.TrimRight(paragraph[i].text, " ")))
+	}
+	return padding
 }
 
 // compare counts the pieces that are wider than columns, and the others that seem to be wrapped there.
