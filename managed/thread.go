@@ -1,6 +1,8 @@
 package managed
 
 import (
+	"slices"
+
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/managed/internal/clr"
 	"github.com/stackstitch/stackstitch/managed/internal/nativeaot"
@@ -87,7 +89,8 @@ type Exception struct {
 }
 
 // Exception returns the exception that is in flight on a thread, or was thrown on it last, or nil.
-func (r *Runtime) Exception(thread *backtrace.Thread) *Exception {
+// stack is the thread's walked stack.
+func (r *Runtime) Exception(thread *backtrace.Thread, stack []Activation) *Exception {
 	if r.core == nil {
 		return r.recordedException(r.crashInfo().Exception)
 	}
@@ -95,8 +98,37 @@ func (r *Runtime) Exception(thread *backtrace.Thread) *Exception {
 	if record == nil || record.Exception == 0 {
 		return nil
 	}
-	exception, _ := r.core.Exception(record.Exception) // a minidump may not have it
-	return r.heapException(exception)
+	read, _ := r.core.Exception(record.Exception) // a minidump may not have it
+	exception := r.heapException(read)
+	if exception != nil && exception.Type == "System.ExecutionEngineException" && exception.Message == "" {
+		exception.Message = r.failFastMessage(record, stack)
+	}
+	return exception
+}
+
+// failFastMessage finds the argument of Environment.FailFast, which the runtime does not store in its exception.
+func (r *Runtime) failFastMessage(record *clr.Thread, stack []Activation) string {
+	const failFast = "System.Environment.FailFast"
+	// Up to .NET 8 it is a function of the runtime, which protects its arguments in a Frame.
+	if len(record.Frames) > 0 && len(record.Frames[0].Protected) > 0 {
+		if frame := record.Frames[0]; frame.MethodDesc == 0 || r.describeMethod(frame.MethodDesc).name.Function() == failFast {
+			return r.core.Text(frame.Protected[0])
+		}
+	}
+	// Later it is a P/Invoke, which pins the characters.
+	i := slices.IndexFunc(stack, func(a Activation) bool { return a.isManaged() })
+	if i < 0 || stack[i].Code.method().name.Function() != failFast {
+		return ""
+	}
+	characters := int64(r.arch.WordSize()) + 4 // after the MethodTable and the length
+	for _, reference := range r.References(stack[i : i+1])[0] {
+		if reference.Value != nil && reference.Interior {
+			if text := r.core.Text(reference.Value.Add(-characters)); text != "" {
+				return text
+			}
+		}
+	}
+	return ""
 }
 
 // FatalMessage returns the message with which a NativeAOT program ended itself, or "".

@@ -71,7 +71,7 @@ func (t *Target) Walk(thread *backtrace.Thread, options Options) *Stack {
 		stack.Frames = t.nameSteps(steps, options)
 		stack.End, stack.EndReason = t.explainEnd(steps[len(steps)-1], end)
 		if thread.Crashed {
-			stack.Exception = t.exceptionOf(thread)
+			stack.Exception = t.exceptionOf(thread, steps)
 		}
 	} else if thread.Pasted == nil {
 		stack.End, stack.EndReason = report.NoCaller, "The dump has no registers for this thread."

@@ -257,7 +257,6 @@ func TestThread(t *testing.T) {
 	assert.True(t, fault.Interrupted)
 	assert.Equal(t, atError, thread.Exception)
 	assert.Nil(t, thread.Hijack)
-	assert.Equal(t, thread.Frames, r.FramesOnStack(atStack))
 
 	other, err := r.Thread(threadID+1, 0)
 	require.NoError(t, err)
@@ -388,6 +387,5 @@ func FuzzRuntime(f *testing.F) {
 		_, _ = r.Thread(threadID, atStack)
 		_, _ = r.Exception(atError)
 		r.Object(atMessage)
-		r.FramesOnStack(atStack)
 	})
 }

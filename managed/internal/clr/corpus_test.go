@@ -265,10 +265,8 @@ func checkChains(t *testing.T, d *dump) {
 			if i+1 == len(want.Frames) || want.Frames[i+1].Record != "" || row.Record == "GCFrame" || frame.Idle || frame.Type == "DebuggerU2MCatchHandlerFrame" {
 				continue
 			}
-			if frame.Helper != nil {
-				pc, _ := frame.Helper.Get(d.arch.PC())
-				assert.True(t, d.InRuntime(pc), "%s at %v", frame.Type, frame.Address)
-				continue
+			if frame.Caller == nil && strings.HasPrefix(row.Record, string(clr.HelperMethodFrame)) {
+				continue // the runtime has not unwound it yet
 			}
 			require.NotNil(t, frame.Caller, "%s at %v", frame.Type, frame.Address)
 			pc, _ := frame.Caller.Get(d.arch.PC())
@@ -492,17 +490,6 @@ func TestCorpusOtherAssemblyIsRefused(t *testing.T) {
 			assert.Equal(t, module != other, verdict == clr.Differs)
 			assert.Equal(t, module != other, reason != "")
 		}
-	}
-}
-
-func TestCorpusFramesOnStack(t *testing.T) {
-	for _, set := range []string{"x64-net6", "x64-net8", "x64-net10", "arm-net8", "arm64-net10"} {
-		d := openDump(t, testkit.Corpus(t, set, "prestub", "kernel.core"), true)
-		main := d.process.Threads[0]
-		sp, _ := main.Registers.Get(d.arch.SP())
-		thread, err := d.Thread(main.ID, sp)
-		require.NoError(t, err)
-		assert.Equal(t, thread.Frames, d.FramesOnStack(sp), set)
 	}
 }
 

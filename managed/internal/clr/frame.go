@@ -24,9 +24,6 @@ type Frame struct {
 	Caller *backtrace.Registers
 	// Interrupted says that Caller's pc was stopped, and is not a return address.
 	Interrupted bool
-	// Helper is set in place of Caller on a HelperMethodFrame that the runtime has not yet unwound. It is the
-	// state, at a return address, of the native function that holds the Frame.
-	Helper *backtrace.Registers
 	// TransitionBlock is the block that Caller comes from, or 0.
 	TransitionBlock backtrace.Address
 	// Protected are the objects that a HelperMethodFrame keeps alive. Under Environment.FailFast, before .NET 9,
@@ -34,12 +31,8 @@ type Frame struct {
 	Protected []backtrace.Address
 }
 
-const (
-	// maxFrames bounds a thread's chain.
-	maxFrames = 1 << 17
-	// maxFrameScan bounds the search of a stack for a chain.
-	maxFrameScan = 256 << 10
-)
+// maxFrames bounds a thread's chain.
+const maxFrames = 1 << 17
 
 func (r *Runtime) readChain(address backtrace.Address) (frames []Frame, err error) {
 	// Addresses need not ascend, since a handler may run on a stack of its own.
@@ -101,7 +94,7 @@ func (r *Runtime) readFrame(address backtrace.Address, kind FrameType) Frame {
 	default:
 		if variant, isHelper := strings.CutPrefix(string(kind), string(HelperMethodFrame)); isHelper {
 			f.Protected = r.protected(address.Add(6*w), variant)
-			if f.Caller, f.Helper = r.helperState(address.Add(6 * w)); f.Caller != nil {
+			if f.Caller = r.helperCaller(address.Add(6 * w)); f.Caller != nil {
 				method = r.peek(address, 2*w)
 			}
 		}
@@ -205,15 +198,15 @@ func (r *Runtime) hijackedCaller(frame backtrace.Address) *backtrace.Registers {
 	return nil
 }
 
-// helperState reads a LazyMachState: the registers that a helper captured, pointers to where its caller's
-// are, and that caller's pc and SP once something has needed them.
-func (r *Runtime) helperState(state backtrace.Address) (caller, helper *backtrace.Registers) {
+// helperCaller reads a LazyMachState: pointers to where the registers of a helper's caller are, and that caller's
+// pc and SP. They are filled in only once something has needed them.
+func (r *Runtime) helperCaller(state backtrace.Address) *backtrace.Registers {
 	order := machines[r.arch].captured
 	n := int64(len(order))
 	// Word indexes. ARM has the arrays first, and a flag; x64 has a pointer that serves as one, and a third array.
-	captured, pointers, pc, valid, ownPC, ownSP, pushed := int64(0), n, 2*n, 2*n+2, 2*n+4, 2*n+3, int64(0)
+	pointers, pc, valid := n, 2*n, 2*n+2
 	if r.arch == backtrace.X64 {
-		captured, pointers, pc, ownPC, ownSP, pushed = 2, 2+n, 0, 3*n+3, 3*n+4, r.word
+		pointers, pc = 2+n, 0
 	}
 	in := r.reader()
 	word := func(index int64) backtrace.Address { return in.word(state, index*r.word) }
@@ -221,11 +214,9 @@ func (r *Runtime) helperState(state backtrace.Address) (caller, helper *backtrac
 	if r.arch == backtrace.X64 {
 		unwound = word(valid) == state
 	}
-	if !unwound {
-		return nil, r.restore(r.returning(word(ownPC), word(ownSP).Add(pushed)), order, state.Add(captured*r.word))
-	}
-	if caller = r.returning(word(pc), word(pc+1)); caller == nil {
-		return nil, nil
+	caller := r.returning(word(pc), word(pc+1))
+	if !unwound || caller == nil {
+		return nil
 	}
 	for i, register := range order {
 		place := word(pointers + int64(i))
@@ -236,7 +227,7 @@ func (r *Runtime) helperState(state backtrace.Address) (caller, helper *backtrac
 			caller.Set(register, value)
 		}
 	}
-	return caller, nil
+	return caller
 }
 
 // protected reads the pointers to references that follow a helper's LazyMachState.
@@ -284,60 +275,4 @@ func ReadContext(arch backtrace.Arch, m backtrace.Memory, address backtrace.Addr
 		return backtrace.Registers{}, DamageError{"CONTEXT", address}
 	}
 	return registers, nil
-}
-
-// FramesOnStack looks upward from sp for a thread's chain, for when Thread fails. It takes the first Frame that
-// records a caller in managed code further up the stack, and from which known Frames ascend to the chain's end.
-// A Frame that has been left behind can pass, so the result is an inference.
-func (r *Runtime) FramesOnStack(sp backtrace.Address) []Frame {
-	if r.unusable != nil {
-		return nil
-	}
-	in := r.reader()
-	start := sp &^ backtrace.Address(r.word-1)
-	for offset := int64(0); offset < maxFrameScan && in.err == nil; offset += r.word {
-		address := start.Add(offset)
-		kind, _ := r.frameType(in.word(address, 0))
-		if kind == "" || !r.callsFromManaged(r.readFrame(address, kind), sp) || !r.ascendsToEnd(address) {
-			continue
-		}
-		if frames, err := r.readChain(address); err == nil {
-			return frames
-		}
-	}
-	return nil
-}
-
-func (r *Runtime) ascendsToEnd(frame backtrace.Address) bool {
-	const maxChecked = 1024
-	for range maxChecked {
-		next := r.peek(frame, r.word)
-		if kind, _ := r.frameType(r.peek(frame, 0)); kind == "" || next <= frame {
-			return false
-		}
-		if next == r.allOnes() {
-			return true
-		}
-		frame = next
-	}
-	return false
-}
-
-func (r *Runtime) callsFromManaged(f Frame, threadSP backtrace.Address) bool {
-	const maxDistance = 1 << 20
-	if f.Helper != nil {
-		pc, _ := f.Helper.Get(r.arch.PC())
-		sp, _ := f.Helper.Get(r.arch.SP())
-		return r.image.extent.Contains(pc) && sp >= threadSP && sp <= f.Address
-	}
-	if f.Caller == nil {
-		return false
-	}
-	pc, _ := f.Caller.Get(r.arch.PC())
-	sp, _ := f.Caller.Get(r.arch.SP())
-	if sp < threadSP || sp > f.Address+maxDistance {
-		return false
-	}
-	code, _ := r.CodeAt(pc)
-	return code.JIT != nil || code.ReadyToRun != nil
 }
