@@ -1,36 +1,83 @@
-// Stackstitch prints one annotated stack for a crashed .NET process.
+// Stackstitch prints one annotated stack for a crashed .NET process, from a core file or from pasted text.
 package main
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+	"time"
 
-	"github.com/spf13/pflag"
-
-	"github.com/stackstitch/stackstitch/annotate"
+	"github.com/stackstitch/stackstitch/internal/machine/inert"
+	"github.com/stackstitch/stackstitch/internal/version"
 )
 
-func main() {
-	options := annotate.Options{Stdin: os.Stdin}
-	pflag.String("format", "json", "")
-	pflag.Bool("all-threads", false, "")
-	pflag.BoolVar(&options.GC, "gc", false, "")
-	pflag.StringVar(&options.Sysroot, "sysroot", "", "")
-	pflag.StringVar(&options.PerfMap, "perf-map", "", "")
-	pflag.StringArrayVar(&options.Images, "images", nil, "")
-	pflag.Parse()
-	inputs := pflag.Args()
-	if len(inputs) == 0 {
-		inputs = []string{"-"}
-	}
-	made, err := annotate.Run(context.Background(), inputs, options)
+// The exit statuses.
+const (
+	succeeded   = 0
+	failed      = 1
+	misused     = 2
+	mismatched  = 3
+	interrupted = 130
+)
+
+// usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func misuse(format string, a ...any) error { return usageError{fmt.Errorf(format, a...)} }
+
+// laidOut is an error that is safe to print, and whose lines are meant.
+type laidOut struct{ error }
+
+// errMismatch needs no message, since the audit has said all.
+var errMismatch = errors.New("unwind tables disagree with their code")
+
+func main() { os.Exit(run(os.Args[1:])) }
+
+func run(arguments []string) (status int) {
+	defer func() {
+		if bug := recover(); bug != nil {
+			fmt.Fprintf(os.Stderr, "%s met a bug of its own: %s\nPlease report it, with the input if you can share it, and with this trace:\n%s",
+				version.Tool, inert.Line(fmt.Sprint(bug)), debug.Stack())
+			status = failed
+		}
+	}()
+	ctx := interruptible()
+	call, err := parse(arguments)
 	if err == nil {
-		err = json.NewEncoder(os.Stdout).Encode(made)
+		err = call.run(ctx)
 	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "stackstitch:", err)
-		os.Exit(1)
+	switch {
+	case err == nil:
+		return succeeded
+	case ctx.Err() != nil:
+		return interrupted
+	case errors.Is(err, errMismatch):
+		return mismatched
 	}
+	message := inert.Line(strings.ReplaceAll(err.Error(), "\n", "; "))
+	status = failed
+	if _, ok := errors.AsType[laidOut](err); ok {
+		message = err.Error()
+	} else if _, ok := errors.AsType[usageError](err); ok {
+		message, status = fmt.Sprintf("%s (see %s --help)", message, call.command.title()), misused
+	}
+	fmt.Fprintln(os.Stderr, "stackstitch:", message)
+	return status
+}
+
+// interruptible returns a context that Ctrl-C cancels. Work has a moment to remove its files, and no more.
+func interruptible() context.Context {
+	const grace = 500 * time.Millisecond
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, func() {
+		stop()
+		time.Sleep(grace)
+		os.Exit(interrupted)
+	})
+	return ctx
 }

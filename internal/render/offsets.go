@@ -1,0 +1,86 @@
+package render
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// offsets lists, for each module of a thread that has nameless frames, its identity and the number and offset
+// of its frames, folded or not. With that, whoever has the symbols can name them: backtrace/paste reads it back.
+func (p *page) offsets(thread int) {
+	frames := p.Threads[thread].Frames
+	var modules []string
+	entries := map[string][]string{}
+	listed, omitted, anyNameless := 0, 0, false
+	// The first turn of a cycle stands for the rest.
+	cycles := p.cyclesOf(thread)
+	for i := 0; i < len(frames); i++ {
+		if len(cycles) > 0 && i == cycles[0].start {
+			i, cycles = cycles[0].end-1, cycles[1:]
+			continue
+		}
+		f := &frames[i]
+		if f.Module == "" || f.ModuleOffset == nil || f.Inlined || f.Kind == backtrace.Managed && f.Function != "" {
+			continue
+		}
+		anyNameless = anyNameless || f.Function == "" && f.Kind != backtrace.Trampoline
+		isNew := entries[f.Module] == nil
+		if listed == p.limits.offsets || isNew && len(modules) == p.limits.modules {
+			omitted++
+			continue
+		}
+		if listed++; isNew {
+			modules = append(modules, f.Module)
+		}
+		entries[f.Module] = append(entries[f.Module], strconv.Itoa(i)+relation(f)+f.ModuleOffset.String())
+	}
+	if !anyNameless {
+		return
+	}
+	p.line(p.paint(faint, "Frame offsets, so that whoever has symbols can give this report to stackstitch:"))
+	identities := identitiesOf(p.Modules)
+	for _, module := range modules {
+		p.line(gutter, p.paint(faint, p.name(module)+" ["+p.name(cmp.Or(identities[module], "no id"))+"]"))
+		p.paragraph(gutter+gutter, faint, strings.Join(entries[module], " "))
+	}
+	if omitted > 0 {
+		p.shortened = true
+		p.line(gutter, p.paint(faint, "… and "+count(omitted, "more frame")))
+	}
+}
+
+// relation joins a frame's number to its offset, and tells a return address from the other kinds.
+func relation(f *report.Frame) string {
+	switch {
+	case f.Kind == backtrace.Trampoline:
+		return "^"
+	case f.Interrupted:
+		return "!"
+	}
+	return "="
+}
+
+func (p *page) cyclesOf(thread int) []span {
+	if t := &p.Threads[thread]; !isShownWhole(t) {
+		return findCycles(t.Frames, p.pinned(thread), p.blamedIn(thread))
+	}
+	return nil
+}
+
+// identitiesOf maps file names to identities. A name that two different files share has none, since a frame
+// does not say which it means.
+func identitiesOf(modules []report.Module) map[string]string {
+	identities := map[string]string{}
+	for _, module := range modules {
+		if known, seen := identities[module.Name]; !seen {
+			identities[module.Name] = module.ID
+		} else if known != module.ID {
+			identities[module.Name] = ""
+		}
+	}
+	return identities
+}

@@ -1,0 +1,48 @@
+// Package render writes a report as text, Markdown or JSON. It knows nothing but the report.
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+)
+
+// Format is a way of writing a report.
+type Format string
+
+// The formats.
+const (
+	Text     Format = "text"
+	Markdown Format = "markdown"
+	JSON     Format = "json"
+)
+
+// Options say how to write a report. The zero value gives plain text.
+type Options struct {
+	Format Format
+	// AllThreads shows every thread in text. The other formats always have them.
+	AllThreads bool
+	// Colour and Width describe the terminal that text goes to. A Width of 0 means that there is none.
+	Colour bool
+	Width  int
+	// NoRedact keeps in Markdown what could identify a person or a machine.
+	NoRedact bool
+}
+
+// Write writes the report to w.
+func Write(w io.Writer, r *report.Report, options Options) error {
+	var err error
+	switch cmp.Or(options.Format, Text) {
+	case Text:
+		_, err = io.WriteString(w, text(r, options))
+	case Markdown:
+		_, err = io.WriteString(w, markdown(r, options))
+	case JSON:
+		err = writeJSON(w, r)
+	default:
+		err = fmt.Errorf("unknown format %q: use text, markdown or json", options.Format)
+	}
+	return err
+}

@@ -1,0 +1,194 @@
+package render
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+)
+
+// alike has the indexes of threads with the same stack.
+type alike []int
+
+// mostStacks is how many stacks of a paste are shown without being asked for.
+const mostStacks = 8
+
+func isPasted(t *report.Thread) bool {
+	return t.End == report.EndOfPaste || len(t.Frames) > 0 && t.Frames[0].FoundBy == report.ByPaste
+}
+
+// stacks groups the threads and orders them: the blamed one, those that crashed, and the rest as they came.
+// The first few, as many as leading says, are those to show without being asked.
+func (p *page) stacks() (groups []alike, leading int) {
+	rank := func(thread int) int {
+		switch t := &p.Threads[thread]; {
+		case p.isBlamedThread(thread):
+			return 0
+		case t.Crashed:
+			return 1
+		case isPasted(t):
+			return 2
+		}
+		return 3
+	}
+	groups = p.group()
+	slices.SortStableFunc(groups, func(a, b alike) int { return cmp.Compare(rank(a[0]), rank(b[0])) })
+	upTo := func(worst int) int {
+		n, _ := slices.BinarySearchFunc(groups, worst+1, func(g alike, limit int) int { return cmp.Compare(rank(g[0]), limit) })
+		return n
+	}
+	switch crashed, pasted := upTo(1), upTo(2); {
+	case crashed == 0:
+		return groups, len(groups)
+	case pasted <= mostStacks:
+		return groups, pasted
+	default:
+		return groups, min(crashed, mostStacks)
+	}
+}
+
+func (p *page) group() []alike {
+	concerned := map[int]bool{}
+	for at := range p.concerns {
+		concerned[at.Thread] = true
+	}
+	var groups []alike
+	numbers, byStack := map[site]uint64{}, map[string]int{}
+	var key []byte
+	for i := range p.Threads {
+		t := &p.Threads[i]
+		distinct := concerned[i] || p.isBlamedThread(i) || t.Crashed || t.Exception != nil
+		key = append(key[:0], t.End...)
+		for j := 0; j < len(t.Frames) && !distinct; j++ {
+			s := siteOf(&t.Frames[j])
+			if numbers[s] == 0 {
+				numbers[s] = uint64(len(numbers) + 1)
+			}
+			key, distinct = binary.AppendUvarint(key, numbers[s]), len(t.Frames[j].GCRefs) > 0
+		}
+		if known, seen := byStack[string(key)]; seen && !distinct {
+			groups[known] = append(groups[known], i)
+			continue
+		}
+		if !distinct {
+			byStack[string(key)] = len(groups)
+		}
+		groups = append(groups, alike{i})
+	}
+	return groups
+}
+
+func threadsIn(groups []alike) int {
+	n := 0
+	for _, group := range groups {
+		n += len(group)
+	}
+	return n
+}
+
+// label is "thread 212", or "stack 2" for the second of those that a paste gives no id.
+func (p *page) label(thread int) string {
+	switch {
+	case thread >= 0 && thread < len(p.Threads) && p.Threads[thread].ID != 0:
+		return "thread " + strconv.Itoa(p.Threads[thread].ID)
+	case len(p.Threads) == 1:
+		return "stack"
+	}
+	return "stack " + strconv.Itoa(thread+1)
+}
+
+// stack writes a group's heading, its frames, how they end and its exception.
+func (p *page) stack(group alike) {
+	t := &p.Threads[group[0]]
+	heading := p.label(group[0])
+	heading = strings.ToUpper(heading[:1]) + heading[1:]
+	if t.Name != "" {
+		heading += ` "` + p.name(t.Name) + `"`
+	}
+	if t.Crashed {
+		heading += " (crashed)"
+	}
+	p.line(p.paint(bold, heading))
+	if len(group) > 1 {
+		p.twins(group[1:])
+	}
+	p.table(group[0])
+	switch {
+	case t.EndReason != "":
+		p.paragraph(gutter, caution, p.sentence(t.EndReason))
+	case len(t.Frames) == 0:
+		p.line(gutter, p.paint(faint, "The input has no frames for it."))
+	case t.End == report.Complete:
+		p.line(gutter, p.paint(faint, "The stack is complete."))
+	case t.End == report.EndOfPaste:
+		p.line(gutter, p.paint(faint, "The pasted stack ends here."))
+	default:
+		p.line(gutter, p.paint(caution, "The stack is incomplete: "+p.name(string(t.End))+"."))
+	}
+	if len(t.Frames) <= 1 && isPasted(t) {
+		p.registers(t)
+	}
+	p.exceptions(t)
+}
+
+func (p *page) twins(others alike) {
+	const mostListed = 12
+	var labels []string
+	for _, thread := range others[:min(len(others), mostListed, p.limits.items)] {
+		labels = append(labels, strings.TrimPrefix(p.label(thread), "thread "))
+	}
+	if len(others) > len(labels) {
+		labels = append(labels, "…")
+	}
+	p.paragraph(gutter, plain, fmt.Sprintf("and %s with the same stack: %s", count(len(others), "more thread"), strings.Join(labels, ", ")))
+}
+
+// registers writes what is all there is to see of a register dump.
+func (p *page) registers(t *report.Thread) {
+	// By length first, so that r2 comes before r10.
+	names := slices.SortedFunc(maps.Keys(t.Registers), func(a, b string) int { return cmp.Or(len(a)-len(b), cmp.Compare(a, b)) })
+	for i, name := range names {
+		names[i] = name + "=" + t.Registers[name].String()
+	}
+	if len(names) > 0 {
+		p.paragraph(gutter+"Registers: ", faint, p.sentence(strings.Join(names, " ")))
+	}
+}
+
+func (p *page) exceptions(t *report.Thread) {
+	const traceRows = 8
+	heading := "Exception "
+	for depth, e := 0, t.Exception; e != nil; depth, e, heading = depth+1, e.Inner, "Inner exception " {
+		if depth == p.limits.items {
+			p.shortened = true
+			p.line(gutter, p.paint(faint, "… and further inner exceptions"))
+			return
+		}
+		p.line()
+		p.line(p.paint(bold, heading+p.name(e.Type)))
+		message := strings.Split(strings.ReplaceAll(strings.TrimSpace(e.Message), "\r\n", "\n"), "\n")
+		for _, line := range each(p, message, "line", func(line string) phrase { return phrase{plain, p.sentence(line)} }) {
+			if line.text != "" {
+				p.paragraph(gutter, line.style, line.text)
+			}
+		}
+		frames, rest := e.Frames, ""
+		if limit := min(traceRows, p.limits.items); len(frames) > limit+1 {
+			frames, rest = frames[:limit], "… and "+count(len(frames)-limit, "more frame")
+		}
+		lead := "thrown in  "
+		for i := range frames {
+			name, parameters := p.title(&frames[i])
+			p.line(gutter, p.paint(faint, lead), name, parameters, gutter, p.where(&frames[i]))
+			lead = "called by  "
+		}
+		if rest != "" {
+			p.line(gutter, p.paint(faint, rest))
+		}
+	}
+}
