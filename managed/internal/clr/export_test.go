@@ -12,6 +12,8 @@ func (r *Runtime) SearchForHeader(a backtrace.Address) *JIT { return r.searchFor
 
 func (r *Runtime) InferMajor() int { return r.inferMajor() }
 
+func (r *Runtime) InRuntime(a backtrace.Address) bool { return r.image.extent.Contains(a) }
+
 func (r *Runtime) TypeBySlot(vtable backtrace.Address) FrameType { return r.frameSlots()[vtable] }
 
 // DescriptorAgrees reports whether the descriptor was read, and left the layout as the table has it.
