@@ -157,7 +157,8 @@ func (e *elfImage) function(entry *dwarfcfi.Entry, start backtrace.Offset) (*fun
 		}
 		return claim{rows[i].CFARegister, rows[i].CFAOffset}
 	}
-	switch f.entry = f.claimAt(start); {
+	// A cold part that starts with a landing pad has a nop before it, and its frame only from there on.
+	switch f.entry = f.claimAt(min(f.pastPadding(e.Arch, start), entry.End-1)); {
 	case entry.EHABI: // It describes the body alone.
 		f.entry = claim{register: e.Arch.SP()}
 		if next, _ := slices.BinarySearch(e.starts, start+1); next < len(e.starts) {

@@ -6,7 +6,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/simulate"
 )
 
-// maxPadding is how many instructions of padding are looked past after a call.
+// maxPadding is how many instructions of padding are looked past.
 const maxPadding = 16
 
 // claim is what a table says at an instruction: the caller's SP is depth bytes above the register.
@@ -84,15 +84,7 @@ func (r *result) judge(f *function) []*simulate.CallSite {
 // does not return.
 func (f *function) subject(arch backtrace.Arch) simulate.Function {
 	across := func(call *disasm.Instruction) (before, after claim) {
-		next := call.End()
-		for range maxPadding {
-			in, err := disasm.At(arch, f.code, arch.ReturnPC(next|thumbBit(call.Thumb)))
-			if err != nil || !in.Padding {
-				break
-			}
-			next = in.End()
-		}
-		return f.claimAt(backtrace.Offset(call.Address)), f.claimAt(backtrace.Offset(next))
+		return f.claimAt(backtrace.Offset(call.Address)), f.claimAt(f.pastPadding(arch, backtrace.Offset(call.End())))
 	}
 	subject := simulate.Function{
 		Range: backtrace.Range{Start: backtrace.Address(f.start), End: backtrace.Address(f.end)}, Thumb: f.thumb, Depth: f.entry.depth,
@@ -110,6 +102,17 @@ func (f *function) subject(arch backtrace.Arch) simulate.Function {
 		}
 	}
 	return subject
+}
+
+func (f *function) pastPadding(arch backtrace.Arch, at backtrace.Offset) backtrace.Offset {
+	for range maxPadding {
+		in, err := disasm.At(arch, f.code, arch.ReturnPC(backtrace.Address(at)|thumbBit(f.thumb)))
+		if err != nil || !in.Padding {
+			break
+		}
+		at = backtrace.Offset(in.End())
+	}
+	return at
 }
 
 func thumbBit(thumb bool) backtrace.Address {

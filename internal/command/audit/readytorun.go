@@ -6,15 +6,13 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sort"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/managed"
 )
-
-// maxAlignmentGap is the most that the compiler leaves between two methods for alignment alone.
-const maxAlignmentGap = 64
 
 func (s *subject) auditReadyToRun(r *result) error {
 	image, err := managed.Describe(s.file, func(name string) io.ReaderAt {
@@ -32,6 +30,7 @@ func (s *subject) auditReadyToRun(r *result) error {
 	}
 	r.Kind, r.Arch = "ready-to-run", image.Arch
 	var covered []span
+	var called []backtrace.Offset
 	seen := map[backtrace.Offset]bool{} // Methods with the same code share it.
 	for method, err := range image.Methods() {
 		if err != nil {
@@ -44,20 +43,40 @@ func (s *subject) auditReadyToRun(r *result) error {
 			}
 			seen[part.RVA] = true
 			covered = append(covered, span{Start: part.RVA, End: part.RVA + part.Size})
-			if f, err := managedFunction(image.Arch, method, part); err != nil {
+			f, err := managedFunction(image.Arch, method, part)
+			if err != nil {
 				r.problem(fmt.Errorf("the runtime function at %s: %w", part.RVA, err))
-			} else {
-				r.judge(f)
+				continue
+			}
+			for _, site := range r.judge(f) {
+				if site.Call.Direct {
+					called = append(called, backtrace.Offset(site.Call.Target))
+				}
 			}
 		}
 	}
-	slices.SortFunc(covered, func(a, b span) int { return cmp.Compare(a.Start, b.Start) })
-	for i := 1; i < len(covered); i++ {
-		if gap := (span{Start: covered[i-1].End, End: covered[i].Start}); gap.End > gap.Start+maxAlignmentGap {
-			r.Uncovered = append(r.Uncovered, uncovered{span: gap})
-		}
-	}
+	r.Uncovered = append(r.Uncovered, calledOutside(covered, called)...)
 	return nil
+}
+
+// calledOutside returns the code that methods call and that is in no runtime function, such as import thunks.
+// Data lies between the methods too, so only a call shows that there is code. Each range runs from the first
+// target in a gap to the last.
+func calledOutside(covered []span, called []backtrace.Offset) (found []uncovered) {
+	slices.SortFunc(covered, func(a, b span) int { return cmp.Compare(a.Start, b.Start) })
+	slices.Sort(called)
+	lastGap := -1
+	for _, target := range called {
+		gap := sort.Search(len(covered), func(i int) bool { return covered[i].Start > target })
+		if gap > 0 && target < covered[gap-1].End {
+			continue
+		}
+		if gap != lastGap {
+			found, lastGap = append(found, uncovered{span: span{Start: target}}), gap
+		}
+		found[len(found)-1].End = target + 1
+	}
+	return found
 }
 
 func managedFunction(arch backtrace.Arch, method *managed.MethodDescription, part *managed.FunctionDescription) (*function, error) {

@@ -206,6 +206,8 @@ func (in *Instruction) arm64Memory(w uint32) {
 		if flag(w, 23) {
 			in.clobber(base)
 		}
+	case w&0xffe00c00 == 0xd9600000: // ldg
+		in.clobber(first)
 	case w&0x3b200c00 == 0x19000400: // the steps of cpy* and set*
 		in.Clobbers = SetOf(xOrZero(w, 0), xOrZero(w, 5), xOrZero(w, 16))
 		in.access(operand(false, 0, xOrZero(w, 0), 0))

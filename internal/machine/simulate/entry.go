@@ -72,7 +72,7 @@ func (a *approach) survey() {
 
 // settle finds what holds on all the ways to the pc.
 func (a *approach) settle() {
-	a.exits, a.reached, a.body, a.bodySwitch, a.merging = nil, nil, nil, false, true
+	a.reached, a.body, a.bodySwitch, a.merging = nil, nil, false, true
 	a.sound, a.unsound = 0, 0
 	a.survey()
 }
@@ -114,10 +114,10 @@ func (p *program) unsaved(s *state) (set disasm.RegisterSet) {
 }
 
 func (a *approach) see(in *disasm.Instruction, s *state) bool {
-	if a.entersNext(in, s) {
+	if a.entersNext(in, s) || s.assumed && a.arch == backtrace.ARM && a.savesLR(in) && a.grows(in) {
 		return false
 	}
-	if a.isCall(in) && !s.assumed && a.precedes(in) {
+	if a.isCall(in) && !s.assumed && (s.calls == 0 || a.precedes(in)) {
 		_, saved := s.savedAt(a.returnAddress())
 		if sp := s.values[a.sp]; sp.kind == sum {
 			a.judge(saved && (sp.distance()-a.pushed)%a.alignment == 0)
@@ -148,7 +148,7 @@ func (a *approach) see(in *disasm.Instruction, s *state) bool {
 
 // confirms ends the run if the best exit agrees with s.
 func (a *approach) confirms(s *state) bool {
-	if len(a.exits) > 0 && a.exits[0].doubt <= pastCall && a.agree(s, a.exits[0]) {
+	if !a.merging && len(a.exits) > 0 && a.agree(s, a.exits[0]) {
 		a.reached, a.confirmed, a.budget = new(*s), true, 0
 	}
 	return a.confirmed

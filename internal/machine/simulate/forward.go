@@ -13,6 +13,10 @@ const (
 	maxForwardSteps = 1000
 	// maxExits is how many different ways out are kept.
 	maxExits = 3
+	// maxSwitchDistance is how far a jump within a function may lead.
+	maxSwitchDistance = 0x8000
+	// paddedCall is what a call with padding after it counts for: more than any number of others.
+	paddedCall = maxForwardSteps
 )
 
 func fewestCalls(_ place, s *state) uint64 { return uint64(s.calls) }
@@ -28,12 +32,12 @@ func (p *program) exits(pc backtrace.PC, registers *backtrace.Registers) []*reci
 		}
 		// Compilers pad after a call that ends a function or a block, so that way is tried last.
 		if p.pastPadding(after(in)) != after(in) {
-			s.calls += maxForwardSteps
+			s.calls += paddedCall
 		}
-		return s.calls <= 2 || s.calls > maxForwardSteps
+		return s.calls <= 2 || s.calls >= paddedCall
 	}
 	r.leaves = func(in *disasm.Instruction, s *state) {
-		exit := p.exit(in, s)
+		exit := p.exit(in, s, registers)
 		if exit != nil && len(exits) < maxExits {
 			exits = append(exits, exit)
 		}
@@ -77,7 +81,7 @@ func (p *program) entersNext(in *disasm.Instruction, s *state) bool {
 }
 
 // exit returns the caller that a return or a tail call leads to, or nil if the state cannot be that of one.
-func (p *program) exit(in *disasm.Instruction, s *state) *recipe {
+func (p *program) exit(in *disasm.Instruction, s *state, registers *backtrace.Registers) *recipe {
 	sp, to := s.values[p.sp], s.values[p.pc]
 	if sp.kind != sum || sp.base != p.sp && !p.calleeSaved.Has(sp.base) {
 		return nil
@@ -87,39 +91,25 @@ func (p *program) exit(in *disasm.Instruction, s *state) *recipe {
 		exit.doubt = pastCall
 	}
 	// ARM32 also returns by popping into a spare register and jumping to that.
-	returns := in.Flow == disasm.Returns || p.lr != none && s.values[p.lr].kind < sum && to.kind == loaded && to.base == sp.base && to.offset < sp.offset
-	if !returns {
-		released := sp.base != p.sp || sp.offset > 0
-		switch {
-		case to.kind == indexed && !released:
-			return nil
-		case !released && to == initial(to.base):
-			exit.doubt = unlikely
-		case !released:
-			exit.doubt = jumpsAway
+	popped := p.lr != none && s.values[p.lr].kind < sum && to.kind == loaded && to.base == sp.base && to.offset < sp.offset
+	if in.Flow != disasm.Returns && !popped {
+		if sp.base == p.sp && sp.offset <= 0 {
+			if to.kind == indexed || s.calls > 0 {
+				return nil
+			}
+			exit.doubt = p.jumpDoubt(in, to, registers)
+			sp = initial(p.sp) // What a thunk pushes is for the code that it jumps to.
 		}
-		if p.lr == none {
-			p.load(s, p.pc, sp)
-			to = s.values[p.pc]
-		} else {
-			to = s.values[p.lr]
-		}
+		to = p.linked(s, sp)
 	}
 	if p.lr == none {
-		sp = value{kind: sum, base: to.base, offset: to.offset}.plus(p.word) // the arguments that ret removes are the caller's
+		sp = value{kind: sum, base: to.base, offset: to.offset}.plus(p.word) // The arguments that ret removes are the caller's.
 	}
-	switch {
-	case sp.base == p.sp && sp.offset < 0:
-		return nil
-	case to.kind == loaded && (to.base == p.sp || p.calleeSaved.Has(to.base)):
-		// A return that takes the very top of a call's stack belongs to the function after that call.
-		if s.calls > 0 && p.lr == none && s.topCall.from(to.base) && to.offset <= s.topCall.offset {
-			return nil
-		}
-	case p.lr == none || to != initial(to.base) || to.base == none:
+	if !p.couldReturn(s, sp, to) {
 		return nil
 	}
-	if s.calls > maxForwardSteps && p.lr != none || s.calls > 0 && p.arch != backtrace.X86 && s.topCall.from(sp.base) && (sp.distance()-s.topCall.distance())%p.alignment != 0 {
+	misaligned := s.calls > 0 && s.topCall.from(sp.base) && (sp.distance()-s.topCall.distance())%p.alignment != 0
+	if misaligned || s.calls >= paddedCall && p.lr != none {
 		exit.doubt = unlikely
 	}
 	for r := range p.calleeSaved.All {
@@ -130,6 +120,40 @@ func (p *program) exit(in *disasm.Instruction, s *state) *recipe {
 	}
 	exit.values[p.sp], exit.values[p.pc] = sp, to
 	return exit
+}
+
+// jumpDoubt weighs an indirect jump that has released no stack. A switch stays near; a tail call need not.
+func (p *program) jumpDoubt(in *disasm.Instruction, to value, registers *backtrace.Registers) doubt {
+	target, known := registers.Get(to.base)
+	if to == initial(to.base) && to.base != none && (!known || max(target, in.Address)-min(target, in.Address) < maxSwitchDistance) {
+		return unlikely
+	}
+	return jumpsAway
+}
+
+// linked returns the return address that a function entered with this sp would have.
+func (p *program) linked(s *state, sp value) value {
+	if p.lr == none {
+		p.load(s, p.pc, sp)
+		return s.values[p.pc]
+	}
+	if _, saved := s.savedAt(initial(p.lr)); saved && s.values[p.sp].offset < 0 {
+		return initial(p.lr)
+	}
+	return s.values[p.lr]
+}
+
+// couldReturn reports whether a frame's caller can have this sp and return address.
+func (p *program) couldReturn(s *state, sp, to value) bool {
+	switch {
+	case sp.base == p.sp && sp.offset < 0:
+		return false
+	case to.kind == loaded && (to.base == p.sp || p.calleeSaved.Has(to.base)):
+		// A return that takes the very top of a call's stack belongs to the function after that call.
+		return s.calls == 0 || p.lr != none || !s.topCall.from(to.base) || to.offset > s.topCall.offset
+	default:
+		return p.lr != none && to == initial(to.base) && to.base != none
+	}
 }
 
 // pastSkipped moves past the conditional ARM32 instructions at the pc that the flags rule out, and notes

@@ -92,13 +92,27 @@ func (p *program) conflict(a, b *state) bool {
 	return x.kind == sum && y.kind == sum && x != y
 }
 
+// strays reports whether s is to be kept from what is known of a place: it is only assumed, or it has come
+// past a further call with a different frame, which suggests that the call never returns.
+func (p *program) strays(s, known *state) bool {
+	if s.assumed && !known.assumed {
+		return true
+	}
+	for r := range p.framePointers.All {
+		if s.values[r].from(p.sp) && s.values[r] == known.values[r] {
+			return false // It may be alloca.
+		}
+	}
+	return s.calls > known.calls && p.conflict(s, known)
+}
+
 func (r *run) arrive(at place, s *state) {
 	b := r.blocks[at.address]
 	switch {
 	case b == nil && (r.follows == nil || r.follows(at, s)):
 		b = &block{place: at, state: *s, rank: r.rank(at, s)}
 		r.blocks[at.address] = b
-	case b == nil || !r.merging || s.assumed && !b.state.assumed || !b.state.meet(s) || b.waiting:
+	case b == nil || !r.merging || r.strays(s, &b.state) || !b.state.meet(s) || b.waiting:
 		return
 	}
 	b.waiting = true

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -13,39 +14,57 @@ const (
 	maxReach   = 8192
 	// maxOpenings is how many possible prologs are tried.
 	maxOpenings = 6
+	// maxThunk is the size of code that may push and jump away, with no call or return to judge it by.
+	maxThunk = 128
+	// maxSpill is how many bytes of argument registers ARM32 pushes before a prolog, and within how much code.
+	maxSpill = 16
 	// settling is how far a sweep may go before it falls into step with the instructions.
 	settling = 16
 )
 
 // searchBack looks for the prolog of the function at pc, and returns the state that it leads to, or nil.
-func (p *program) searchBack(pc backtrace.PC, exits []*recipe) *state {
+func (p *program) searchBack(pc backtrace.PC, exits []*recipe) (best *state) {
+	hasReturn := len(exits) > 0 && exits[0].doubt == pastCall
 	tried, limit := 0, pc.Lookup()+1
-	for reach := backtrace.Address(firstReach); reach <= maxReach; reach *= 4 {
-		openings, more := p.openings(pc, reach)
+	for reach, more := backtrace.Address(firstReach), true; more && reach <= maxReach; reach *= 4 {
+		var openings []backtrace.Address
+		openings, more = p.openings(pc, reach)
 		for _, start := range slices.Backward(openings) {
 			if start >= limit {
 				continue
 			}
 			limit = start
 			a := p.newApproach(start, pc, exits)
+			// A call with padding after it is taken to end its function, which may not be the pc's.
+			a.returns = func(call *disasm.Instruction) bool { return p.pastPadding(after(call)) == after(call) }
 			if a.survey(); a.confirmed {
 				return a.reached
 			}
-			if a.reached != nil {
-				if a.settle(); a.unsound == 0 && a.reached != nil && (!a.reached.assumed || !pc.Interrupted() || len(exits) == 0) {
-					return a.reached
+			if a.reached != nil && best == nil {
+				if a.settle(); a.credible() {
+					best = a.reached
 				}
 			}
-			// A whole function lies between here and the pc, so the pc's own starts later, and makes no frame.
-			if tried++; tried == maxOpenings || a.sound > 0 && a.unsound == 0 {
-				return nil
+			// Where a whole function lies between here and the pc, the pc's own makes no frame.
+			whole := a.sound > 0 && a.unsound == 0 && (a.reached == nil || a.reached.assumed)
+			if tried++; tried == maxOpenings || whole || best != nil && !hasReturn {
+				return best
 			}
 		}
-		if !more {
-			break
-		}
 	}
-	return nil
+	return best
+}
+
+// credible reports whether a run from a guessed start may be believed without an exit to confirm it.
+func (a *approach) credible() bool {
+	switch {
+	case a.reached == nil || a.unsound > 0:
+		return false
+	case a.reached.assumed:
+		return !a.goal.Interrupted() || len(a.exits) == 0
+	default:
+		return a.sound > 0 || a.goal.Address()-a.start <= maxThunk
+	}
 }
 
 // openings sweeps the code before pc, and returns the instructions that make the first room on the stack
@@ -58,10 +77,13 @@ func (p *program) openings(pc backtrace.PC, reach backtrace.Address) (openings [
 		trusted += settling
 	}
 	opened := more // The sweep may start in the middle of a prolog.
+	var spill backtrace.Address
 	var in disasm.Instruction
 	for at.address <= pc.Lookup() {
-		if code := p.code(at.address); p.lr == none && len(code) > 1 && code[0] == 0 && code[1] == 0 {
-			at.address += backtrace.Address(len(code) - len(trimZeros(code)))
+		if code := p.code(at.address); (p.lr == none || at.thumb) && bytes.HasPrefix(code, []byte{0, 0}) {
+			if at.address += backtrace.Address(len(code) - len(bytes.TrimLeft(code, "\x00"))); at.thumb {
+				at.address &^= 1
+			}
 			opened = false
 			continue
 		}
@@ -74,22 +96,24 @@ func (p *program) openings(pc backtrace.PC, reach backtrace.Address) (openings [
 		switch {
 		case in.Flow == disasm.Calls && p.pcThunk(&in) != 0, in.Flow == disasm.Jumps && in.Condition != disasm.Always:
 		case in.Flow != disasm.Continues:
-			opened = opened && in.Address < trusted
+			opened, spill = opened && in.Address < trusted, 0
 		case p.grows(&in):
-			if !opened || p.savesLR(&in) && (len(openings) == 0 || in.Address-openings[len(openings)-1] > firstReach) {
-				openings = append(openings, in.Address)
+			start := in.Address
+			// On ARM32, what comes before the saving of lr is data or another function, unless it is a spill.
+			if p.arch == backtrace.ARM && p.savesLR(&in) {
+				if opened = false; spill != 0 && start-spill <= maxSpill {
+					start = spill
+				}
 			}
-			opened = true
+			if !opened && (len(openings) == 0 || openings[len(openings)-1] < start) {
+				openings = append(openings, start)
+			}
+			if opened, spill = true, 0; p.spills(&in) {
+				spill = in.Address
+			}
 		}
 	}
 	return openings, more
-}
-
-func trimZeros(code []byte) []byte {
-	for len(code) > 0 && code[0] == 0 {
-		code = code[1:]
-	}
-	return code
 }
 
 // firstKnown returns the lowest address, at most reach bytes back, from which the memory is known.
@@ -114,6 +138,12 @@ func (p *program) grows(in *disasm.Instruction) bool {
 	return slices.ContainsFunc(in.Effects(), func(e disasm.Effect) bool {
 		return e.Register == p.sp && e.Base == p.sp && (e.Op == disasm.Set && e.Offset < 0 || e.Op == disasm.Subtract || e.Op == disasm.And)
 	})
+}
+
+// spills reports whether an ARM32 instruction may be putting argument registers next to those on the stack.
+func (p *program) spills(in *disasm.Instruction) bool {
+	const arguments = 0b1111
+	return !slices.ContainsFunc(in.Effects(), func(e disasm.Effect) bool { return e.List&^arguments != 0 || e.Offset < -maxSpill })
 }
 
 func (p *program) savesLR(in *disasm.Instruction) bool {

@@ -42,6 +42,9 @@ func sameFrame(arch backtrace.Arch, a, b *backtrace.Registers) bool {
 
 // recipes returns the ways to the caller, best first.
 func (p *program) recipes(pc backtrace.PC, start backtrace.Address, registers *backtrace.Registers) []*recipe {
+	if head := p.lazyBinding(pc); head != nil {
+		return []*recipe{head}
+	}
 	exits := p.exits(pc, registers)
 	if len(exits) > 0 && exits[0].doubt == certain {
 		return exits[:1]
@@ -53,9 +56,6 @@ func (p *program) recipes(pc backtrace.PC, start backtrace.Address, registers *b
 		reached = p.searchBack(pc, exits)
 	}
 	if reached == nil {
-		if thunk := p.lazyBinding(pc); thunk != nil {
-			return []*recipe{thunk}
-		}
 		return slices.DeleteFunc(exits, func(r *recipe) bool { return r.doubt == unlikely })
 	}
 	entries := p.entryRecipes(reached)
@@ -82,8 +82,8 @@ const (
 	pastCall
 	// jumpsAway is a jump through a pointer with the stack as it is at the pc.
 	jumpsAway
-	// unlikely is an exit that counts only if a run from the entry agrees: a jump through a register of which
-	// nothing is known, or one behind a call that shows signs of not returning.
+	// unlikely is an exit that counts only if a run from the entry agrees: a jump that may be a switch,
+	// or one behind a call that shows signs of not returning.
 	unlikely
 )
 
@@ -103,8 +103,11 @@ func (r *recipe) joined(entries []*recipe, sp backtrace.Register) *recipe {
 	}
 	joined := *entries[i]
 	for i, v := range joined.values {
-		if v.kind == unknown && r.values[i].kind == loaded && len(r.pending) == 0 {
-			joined.values[i] = r.values[i]
+		switch own := r.values[i]; {
+		case v.kind == unknown && own.kind == loaded && len(r.pending) == 0:
+			joined.values[i] = own
+		case v == initial(backtrace.Register(i)) && own.kind == loaded:
+			joined.values[i] = value{} // One of the two runs has passed a call that never returns.
 		}
 	}
 	return &joined
