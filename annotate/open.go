@@ -11,6 +11,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/fetch"
 	"github.com/stackstitch/stackstitch/internal/images"
 	"github.com/stackstitch/stackstitch/internal/input"
+	"github.com/stackstitch/stackstitch/internal/pack"
 	"github.com/stackstitch/stackstitch/internal/perfmap"
 	"github.com/stackstitch/stackstitch/internal/symbols"
 	"github.com/stackstitch/stackstitch/internal/walk"
@@ -22,8 +23,10 @@ type dossier struct {
 	sources map[*backtrace.Process]walk.Sources
 	// cutShort names the compressed inputs that end too soon.
 	cutShort []string
-	// fetcher is nil unless the user named a server.
-	fetcher *fetch.Client
+	// client is nil unless the user named a server.
+	client *fetch.Client
+	// fetcher is the client, or else what stood in its place when a pack was made, or nil.
+	fetcher interface{ Failures() []fetch.Failure }
 	files   []openFile
 }
 
@@ -55,9 +58,10 @@ func (d *dossier) read(ctx context.Context, names []string, options Options) err
 	}
 	if len(options.SymbolServers)+len(options.Debuginfod) > 0 {
 		servers := fetch.Options{SymbolServers: options.SymbolServers, Debuginfod: options.Debuginfod, Progress: options.Progress}
-		if d.fetcher, err = fetch.New(ctx, servers); err != nil {
+		if d.client, err = fetch.New(ctx, servers); err != nil {
 			return err
 		}
+		d.fetcher = d.client
 	}
 	for _, name := range names {
 		in, err := input.Open(ctx, name, input.Options{Stdin: options.Stdin, Progress: options.Progress, Arch: options.Arch})
@@ -65,24 +69,63 @@ func (d *dossier) read(ctx context.Context, names []string, options Options) err
 			return err
 		}
 		d.files = append(d.files, in)
-		if in.Crash == nil {
-			return fmt.Errorf("%s: is a zip file", in.Name)
-		}
 		if in.CutShort {
 			d.cutShort = append(d.cutShort, in.Name)
 		}
-		d.crash.Messages = append(d.crash.Messages, in.Crash.Messages...)
-		for _, process := range in.Crash.Processes {
-			finder := images.New(process, images.Options{Sysroot: options.Sysroot, Paths: options.Images, Fetch: d.fetcher})
-			d.files = append(d.files, finder)
-			d.sources[process] = walk.Sources{Images: finder, Symbols: symbols.New(finder), PerfMap: perfMap}
+		crash := in.Crash
+		if in.Pack == nil {
+			d.findSources(in, options, perfMap)
+		} else if crash, err = d.unpack(in, options, perfMap); err != nil {
+			return fmt.Errorf("%s: %w", in.Name, err)
 		}
-		if err := d.add(in.Name, in.Crash.Processes); err != nil {
+		d.crash.Messages = append(d.crash.Messages, crash.Messages...)
+		if err := d.add(in.Name, crash.Processes); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+func (d *dossier) findSources(in *input.Input, options Options, perfMap walk.PerfMap) {
+	for _, process := range in.Crash.Processes {
+		finder := d.finder(process, options)
+		d.sources[process] = walk.Sources{Images: finder, Symbols: symbols.New(finder), PerfMap: perfMap}
+	}
+}
+
+func (d *dossier) finder(process *backtrace.Process, options Options) backtrace.Images {
+	finder := images.New(process, images.Options{Sysroot: options.Sysroot, Paths: options.Images, Fetch: d.client})
+	d.files = append(d.files, finder)
+	return finder
+}
+
+// unpack opens no other file unless the options name a place to look, so a pack reads the same on every machine.
+func (d *dossier) unpack(in *input.Input, options Options, perfMap walk.PerfMap) (*backtrace.Crash, error) {
+	packed, err := pack.Read(in.Pack)
+	if err != nil {
+		return nil, err
+	}
+	d.cutShort = append(d.cutShort, packed.CutShort...)
+	if packed.Fetched && d.fetcher == nil {
+		d.fetcher = pastFetches(packed.FetchFailures)
+	}
+	for i, process := range packed.Crash.Processes {
+		sources := packed.Replays[i].Sources()
+		if options.Sysroot != "" || len(options.Images) > 0 || d.client != nil {
+			sources = packed.Replays[i].Supplemented(func(copied *backtrace.Process) backtrace.Images { return d.finder(copied, options) })
+		}
+		if perfMap != nil {
+			sources.PerfMap = perfMap
+		}
+		d.sources[process] = walkSources(sources)
+	}
+	return &packed.Crash, nil
+}
+
+// pastFetches are the failures that were met when a pack was made.
+type pastFetches []fetch.Failure
+
+func (p pastFetches) Failures() []fetch.Failure { return p }
 
 // add keeps the processes in input order, but for a core's, which goes first.
 func (d *dossier) add(name string, processes []*backtrace.Process) error {

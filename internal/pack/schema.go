@@ -1,0 +1,210 @@
+package pack
+
+import "github.com/stackstitch/stackstitch/backtrace"
+
+// These types are pack.json. They repeat the model on purpose: their keys are fixed for ever, and its fields are
+// not. A key may be added if a reader loses nothing by ignoring it; any other change needs a new format.
+
+type (
+	address = backtrace.Address // as "0x" and hex digits
+	offset  = backtrace.Offset
+)
+
+type storedPack struct {
+	Format        int             `json:"format"`
+	Tool          string          `json:"tool"`
+	Processes     []storedProcess `json:"processes"`
+	Messages      []storedMessage `json:"messages,omitempty"`
+	CutShort      []string        `json:"cut_short,omitempty"`
+	Fetched       bool            `json:"fetched,omitempty"`
+	FetchFailures []storedFailure `json:"fetch_failures,omitempty"`
+}
+
+type storedMessage struct {
+	Text      string `json:"text"`
+	InputLine int    `json:"input_line,omitempty"`
+}
+
+type storedFailure struct {
+	Kind   string `json:"kind"`
+	Name   string `json:"name,omitempty"`
+	ID     string `json:"id,omitempty"`
+	Reason string `json:"reason,omitempty"`
+}
+
+type storedProcess struct {
+	Source          string                `json:"source,omitempty"`
+	Arch            string                `json:"arch,omitempty"`
+	PID             int                   `json:"pid,omitempty"`
+	Entry           address               `json:"entry,omitempty"`
+	Signal          *storedSignal         `json:"signal,omitempty"`
+	PointerAuthMask address               `json:"pointer_auth_mask,omitempty"`
+	MissingBytes    int64                 `json:"missing_bytes,omitempty"`
+	Damage          string                `json:"damage,omitempty"`
+	Threads         []storedThread        `json:"threads,omitempty"`
+	Modules         []storedModule        `json:"modules,omitempty"`
+	Regions         []storedRegion        `json:"regions,omitempty"`
+	Listings        [][]storedInstruction `json:"listings,omitempty"`
+	// Memory names an entry. It is empty when the input held no memory at all.
+	Memory  string         `json:"memory,omitempty"`
+	PerfMap *storedPerfMap `json:"perf_map,omitempty"`
+}
+
+type storedSignal struct {
+	Name    string   `json:"name"`
+	Code    *int     `json:"code,omitempty"`
+	Address *address `json:"address,omitempty"`
+	Sender  *int     `json:"sender,omitempty"`
+	Access  string   `json:"access,omitempty"`
+}
+
+type storedRegion struct {
+	Start address `json:"start"`
+	End   address `json:"end"`
+	// Access has the letters of "rwx" that apply.
+	Access string `json:"access,omitempty"`
+}
+
+type storedInstruction struct {
+	Address   address `json:"address"`
+	Text      string  `json:"text"`
+	Current   bool    `json:"current,omitempty"`
+	InputLine int     `json:"input_line,omitempty"`
+}
+
+type storedThread struct {
+	ID      int           `json:"id,omitempty"`
+	Name    string        `json:"name,omitempty"`
+	Crashed bool          `json:"crashed,omitempty"`
+	Signal  *storedSignal `json:"signal,omitempty"`
+	// Registers go by gdb's names.
+	Registers map[string]address `json:"registers,omitempty"`
+	Pasted    *storedStack       `json:"pasted,omitempty"`
+}
+
+type storedStack struct {
+	Dialect   string        `json:"dialect,omitempty"`
+	InputLine int           `json:"input_line,omitempty"`
+	Frames    []storedFrame `json:"frames,omitempty"`
+	Garbage   []storedFrame `json:"garbage,omitempty"`
+	Break     string        `json:"break,omitempty"`
+	// Exceptions start at the outermost.
+	Exceptions []storedException `json:"exceptions,omitempty"`
+	Notes      []string          `json:"notes,omitempty"`
+}
+
+type storedException struct {
+	Type    string `json:"type,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+type storedFrame struct {
+	Kind           string           `json:"kind,omitempty"`
+	PC             *address         `json:"pc,omitempty"`
+	SP             *address         `json:"sp,omitempty"`
+	Function       string           `json:"function,omitempty"`
+	Parameters     string           `json:"parameters,omitempty"`
+	FunctionOffset *offset          `json:"function_offset,omitempty"`
+	Arguments      []storedArgument `json:"arguments,omitempty"`
+	Module         string           `json:"module,omitempty"`
+	ModuleID       string           `json:"module_id,omitempty"`
+	ModuleOffset   *offset          `json:"module_offset,omitempty"`
+	File           string           `json:"file,omitempty"`
+	Line           int              `json:"line,omitempty"`
+	ILOffset       *int             `json:"il_offset,omitempty"`
+	Token          uint32           `json:"token,omitempty"`
+	Inlined        bool             `json:"inlined,omitempty"`
+	Repeats        int              `json:"repeats,omitempty"`
+	Info           *storedFrameInfo `json:"info,omitempty"`
+	Notes          []string         `json:"notes,omitempty"`
+	Unreadable     string           `json:"unreadable,omitempty"`
+	InputLine      int              `json:"input_line,omitempty"`
+}
+
+type storedArgument struct {
+	Name  string `json:"name,omitempty"`
+	Value string `json:"value"`
+}
+
+type storedFrameInfo struct {
+	CFA       *address `json:"cfa,omitempty"`
+	CalleeCFA *address `json:"callee_cfa,omitempty"`
+	SavedPC   *address `json:"saved_pc,omitempty"`
+}
+
+type storedModule struct {
+	Path     string          `json:"path"`
+	Base     address         `json:"base,omitempty"`
+	ID       string          `json:"id,omitempty"`
+	Deleted  bool            `json:"deleted,omitempty"`
+	Mappings []storedMapping `json:"mappings,omitempty"`
+
+	// The rest are the look-ups that the report made, whether or not they found anything.
+	Image      *storedImage      `json:"image,omitempty"`
+	Companions []storedCompanion `json:"companions,omitempty"`
+	Code       []storedCode      `json:"code,omitempty"`
+	Names      []storedName      `json:"names,omitempty"`
+}
+
+type storedMapping struct {
+	Start      address `json:"start"`
+	End        address `json:"end"`
+	FileOffset int64   `json:"file_offset"`
+}
+
+type storedImage struct {
+	Status string      `json:"status"`
+	Path   string      `json:"path,omitempty"`
+	ID     string      `json:"id,omitempty"`
+	Reason string      `json:"reason,omitempty"`
+	File   *storedFile `json:"file,omitempty"`
+}
+
+type storedCompanion struct {
+	Kind string      `json:"kind"`
+	Name string      `json:"name,omitempty"`
+	ID   string      `json:"id,omitempty"`
+	CRC  uint32      `json:"crc,omitempty"`
+	File *storedFile `json:"file,omitempty"`
+}
+
+type storedFile struct {
+	Entry string `json:"entry"`
+	Size  int64  `json:"size"`
+	// Failure is what a read said of a part that the file itself lacked.
+	Failure string `json:"failure,omitempty"`
+}
+
+type storedCode struct {
+	Offset    offset           `json:"offset"`
+	Functions []storedFunction `json:"functions,omitempty"`
+}
+
+type storedFunction struct {
+	Function   string `json:"function"`
+	Parameters string `json:"parameters,omitempty"`
+	File       string `json:"file,omitempty"`
+	Line       int    `json:"line,omitempty"`
+	Start      offset `json:"start,omitempty"`
+	End        offset `json:"end,omitempty"`
+}
+
+type storedName struct {
+	Name   string  `json:"name"`
+	Offset *offset `json:"offset,omitempty"`
+}
+
+type storedPerfMap struct {
+	Found []storedPerfEntry `json:"found,omitempty"`
+}
+
+type storedPerfEntry struct {
+	// At is the address that was looked up.
+	At         address `json:"at"`
+	Start      address `json:"start"`
+	End        address `json:"end"`
+	Assembly   string  `json:"assembly,omitempty"`
+	Function   string  `json:"function,omitempty"`
+	Parameters string  `json:"parameters,omitempty"`
+	Stub       string  `json:"stub,omitempty"`
+}
