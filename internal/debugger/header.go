@@ -1,0 +1,147 @@
+package debugger
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/abi"
+	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+)
+
+// maxPath is the longest path on Linux.
+const maxPath = 4096
+
+// header is what a script says of a process.
+type header struct {
+	Debugger backtrace.Source `json:"debugger"`
+	// Arch is in the debugger's words.
+	Arch    string `json:"arch"`
+	PID     int    `json:"pid"`
+	Sysroot string `json:"sysroot"`
+	// Auxv has entries of the auxiliary vector by their names.
+	Auxv    map[string]backtrace.Address `json:"auxv"`
+	Threads []thread                     `json:"threads"`
+	Signal  *signal                      `json:"signal"`
+	Regions []region                     `json:"regions"`
+	// Libraries stand in for Mappings when the debugger has none.
+	Mappings  []mapping `json:"mappings"`
+	Libraries []library `json:"libraries"`
+}
+
+type thread struct {
+	ID        int                          `json:"id"`
+	Name      string                       `json:"name"`
+	Registers map[string]backtrace.Address `json:"registers"`
+}
+
+type signal struct {
+	// Thread is 0 when the debugger does not know which one took the signal.
+	Thread int `json:"thread"`
+	Number int `json:"number"`
+	// Code and Detail are si_code and the word after it, where the debugger has a siginfo.
+	Code   *int32            `json:"code"`
+	Detail backtrace.Address `json:"detail"`
+}
+
+type region struct {
+	Start  backtrace.Address `json:"start"`
+	End    backtrace.Address `json:"end"`
+	Access string            `json:"access"`
+}
+
+// architectures has the starts of the debuggers' names, the more particular first.
+var architectures = []struct {
+	prefix string
+	arch   backtrace.Arch
+}{
+	{"i386:x86-64", backtrace.X64}, {"x86_64", backtrace.X64}, {"i386:x64-32", ""}, {"i386", backtrace.X86}, {"i686", backtrace.X86},
+	{"aarch64", backtrace.ARM64}, {"arm64", backtrace.ARM64}, {"arm", backtrace.ARM}, {"thumb", backtrace.ARM},
+}
+
+func (h *header) arch() backtrace.Arch {
+	for _, known := range architectures {
+		if strings.HasPrefix(h.Arch, known.prefix) {
+			return known.arch
+		}
+	}
+	return ""
+}
+
+func (h *header) process(m *remoteMemory) (*backtrace.Process, error) {
+	arch := h.arch()
+	switch {
+	case h.Debugger != "gdb" && h.Debugger != "lldb":
+		return nil, fmt.Errorf("the script is of %q; expected gdb or lldb", h.Debugger)
+	case arch == "":
+		return nil, fmt.Errorf("the process is %q; only x64, x86, ARM32 and ARM64 can be unwound", h.Arch)
+	case len(h.Threads) == 0:
+		return nil, fmt.Errorf("%s has no stopped thread", h.Debugger)
+	}
+	process := &backtrace.Process{
+		Source: h.Debugger, Arch: arch, PID: h.PID, Entry: h.Auxv["AT_ENTRY"], Signal: h.Signal.describe(arch),
+		Regions: h.regions(), Memory: m, Arguments: h.arguments(m),
+	}
+	for _, t := range h.Threads {
+		thread := &backtrace.Thread{ID: t.ID, Name: t.Name}
+		for name, value := range t.Registers {
+			// Of a register that is listed under two names, gdb's counts.
+			r, known := arch.RegisterNamed(name)
+			if _, isSet := thread.Registers.Get(r); known && (!isSet || arch.RegisterName(r) == name) {
+				thread.Registers.Set(r, value)
+			}
+		}
+		if h.Signal != nil && h.Signal.Thread != 0 && h.Signal.Thread == t.ID {
+			thread.Crashed, thread.Signal = true, process.Signal
+		}
+		process.Threads = append(process.Threads, thread)
+	}
+	process.Modules = h.modules(m, process.Regions)
+	m.distrustZeros(process)
+	return process, nil
+}
+
+func (s *signal) describe(arch backtrace.Arch) *backtrace.Signal {
+	if s == nil {
+		return nil
+	}
+	// createdump leaves zeros where the runtime gave it only the signal's number.
+	if s.Code != nil && (*s.Code != 0 || s.Detail != 0) {
+		fields := []int32{int32(s.Number), 0, *s.Code, 0}[:2+arch.WordSize()/4] // with errno, and padding to a word
+		info, _ := binary.Append(nil, binary.LittleEndian, fields)              // they have a fixed size
+		if described := abi.ReadSignal(arch, cursor.Over(binary.LittleEndian.AppendUint64(info, uint64(s.Detail)))); described != nil {
+			return described
+		}
+	}
+	return &backtrace.Signal{Name: abi.SignalName(s.Number)}
+}
+
+// regions ascend and do not overlap.
+func (h *header) regions() []backtrace.Region {
+	slices.SortStableFunc(h.Regions, func(a, b region) int { return cmp.Compare(a.Start, b.Start) })
+	var regions []backtrace.Region
+	var last backtrace.Address
+	for _, r := range h.Regions {
+		if start := max(r.Start, last); start < r.End {
+			last, regions = r.End, append(regions, backtrace.Region{
+				Range: backtrace.Range{Start: start, End: r.End},
+				Read:  strings.Contains(r.Access, "r"), Write: strings.Contains(r.Access, "w"), Execute: strings.Contains(r.Access, "x"),
+			})
+		}
+	}
+	return regions
+}
+
+// arguments covers the top of the first stack, from AT_RANDOM's bytes to the end of AT_EXECFN's string.
+func (h *header) arguments(m backtrace.Memory) backtrace.Range {
+	start, last := h.Auxv["AT_RANDOM"], h.Auxv["AT_EXECFN"]
+	if start == 0 || last < start {
+		return backtrace.Range{}
+	}
+	name := cursor.At(memory.ReaderAt(m, last), 0).CString(maxPath)
+	return backtrace.Range{Start: start, End: last.Add(int64(len(name)) + 1)}
+}
