@@ -4,8 +4,7 @@ GO       ?= go
 
 # The linter is pinned here and not in go.mod, so that users of the library do not inherit its dependencies.
 LINT_VERSION := 2.12.2
-LINT = $(if $(filter $(LINT_VERSION),$(shell golangci-lint version --short 2>/dev/null)),golangci-lint,\
-	$(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION))
+LINT ?= $(GO) run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$(LINT_VERSION)
 
 .PHONY: build test lint e2e fuzz bench packs install dist clean
 
