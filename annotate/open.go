@@ -1,6 +1,7 @@
 package annotate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -87,6 +88,7 @@ func (d *dossier) read(ctx context.Context, names []string, options Options) err
 }
 
 func (d *dossier) findSources(in *input.Input, options Options, perfMap walk.PerfMap) {
+	options.Sysroot = cmp.Or(options.Sysroot, in.Sysroot)
 	for _, process := range in.Crash.Processes {
 		finder := d.finder(process, options)
 		d.sources[process] = walk.Sources{Images: finder, Symbols: symbols.New(finder), PerfMap: perfMap}

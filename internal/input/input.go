@@ -1,4 +1,5 @@
-// Package input opens what the user names, whatever it is: a core, text or a pack, compressed or not.
+// Package input opens what the user names, whatever it is: a core, text or a pack, compressed or not, or a
+// debugger that is waiting on standard input.
 package input
 
 import (
@@ -15,6 +16,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/backtrace/paste"
+	"github.com/stackstitch/stackstitch/internal/debugger"
 	"github.com/stackstitch/stackstitch/internal/machine/paged"
 )
 
@@ -42,8 +44,11 @@ type Input struct {
 	Pack backtrace.File
 	// CutShort is set when a compressed stream ended too soon, and the input is what came before.
 	CutShort bool
+	// Sysroot is where a debugger looks for the process's files, or empty.
+	Sysroot string
 
 	file    *paged.Reader // nil for text
+	session *debugger.Session
 	closers []func() error
 }
 
@@ -72,6 +77,12 @@ func (in *Input) read(s *source, options Options) error {
 	var stream io.Reader = s
 	for layer := 0; layer <= maxLayers; layer++ {
 		buffered := bufio.NewReaderSize(stream, bufferSize)
+		// A debugger may say less than a whole head before it waits.
+		if layer == 0 {
+			if start, _ := buffered.Peek(len(debugger.Greeting)); string(start) == debugger.Greeting {
+				return in.attach(buffered, s)
+			}
+		}
 		head, err := buffered.Peek(headSize)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return err
@@ -110,6 +121,18 @@ func (in *Input) read(s *source, options Options) error {
 	return fmt.Errorf("it has more than the limit of %d layers of compression", maxLayers)
 }
 
+func (in *Input) attach(answers *bufio.Reader, s *source) error {
+	if s.peer == nil {
+		return errors.New("this is what the stitch command sends, and no debugger is there to answer")
+	}
+	session, err := debugger.Attach(answers, s.peer)
+	if err != nil {
+		return err
+	}
+	in.session, in.Sysroot, in.Crash = session, session.Sysroot, &backtrace.Crash{Processes: []*backtrace.Process{session.Process}}
+	return nil
+}
+
 // Err returns the first failure to read the file, such as its shrinking. Memory takes that for bytes that the
 // core lacks, so ask once the crash has been walked.
 func (in *Input) Err() error {
@@ -120,10 +143,14 @@ func (in *Input) Err() error {
 }
 
 func (in *Input) readFailure() error {
-	if in.file == nil {
+	switch {
+	case in.file != nil:
+		return in.file.Err()
+	case in.session != nil:
+		return in.session.Err()
+	default:
 		return nil
 	}
-	return in.file.Err()
 }
 
 // Close releases the file, and removes what was unpacked.
@@ -138,16 +165,22 @@ func (in *Input) Close() error {
 
 func (in *Input) openSource(ctx context.Context, name string, stdin io.Reader) (*source, error) {
 	if name == "-" {
+		var peer io.Writer
 		if file, ok := stdin.(*os.File); ok {
 			info, err := file.Stat()
 			if position, _ := file.Seek(0, io.SeekCurrent); err == nil && info.Mode().IsRegular() && position == 0 {
 				return fileSource(ctx, file, info.Size()), nil
 			}
+			if err == nil && info.Mode()&fs.ModeSocket != 0 {
+				peer = file
+			}
 		}
 		if stdin == nil {
 			return nil, errors.New("there is none; " + expected)
 		}
-		return in.streamSource(ctx, func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil }), nil
+		s := in.streamSource(ctx, func() (io.ReadCloser, error) { return io.NopCloser(stdin), nil })
+		s.peer = peer
+		return s, nil
 	}
 	info, err := os.Stat(name)
 	switch {

@@ -19,6 +19,8 @@ type source struct {
 	file       *os.File
 	size, done int64
 	bar        io.Writer
+	// peer writes back to the sender. It is nil unless standard input is a socket.
+	peer io.Writer
 }
 
 func fileSource(ctx context.Context, file *os.File, size int64) *source {
