@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"os"
 	"slices"
@@ -13,6 +14,8 @@ import (
 	"github.com/stackstitch/stackstitch/internal/command/audit"
 	"github.com/stackstitch/stackstitch/internal/command/group"
 	"github.com/stackstitch/stackstitch/internal/command/inspect"
+	"github.com/stackstitch/stackstitch/internal/debugger"
+	"github.com/stackstitch/stackstitch/internal/machine/inert"
 	"github.com/stackstitch/stackstitch/internal/render"
 )
 
@@ -72,6 +75,16 @@ func commands() []*command {
 			examples:    []example{{"stackstitch audit libcoreclr.so", "check every function"}},
 		},
 		{
+			name: "pack", operands: "INPUT... -o FILE", least: 1, most: unlimited, run: runPack,
+			flags:       append([]string{"output", "perf-map"}, finding...),
+			summary:     "make a small file that gives the same report anywhere",
+			description: "Cores are too big and too private to attach; a pack holds only what the report needed.\n" + packContents,
+			examples: []example{
+				{"stackstitch pack core.1234 -o crash.zip", "make one"},
+				{"stackstitch crash.zip --all-threads", "read it, on any machine"},
+			},
+		},
+		{
 			name: "group", operands: "INPUT...", least: 1, most: unlimited, run: runGroup,
 			flags:   append([]string{"format", "no-redact"}, finding...),
 			summary: "sort many crashes into buckets by signature",
@@ -80,6 +93,15 @@ func commands() []*command {
 			examples: []example{
 				{"stackstitch group /var/lib/systemd/coredump", "all that systemd has kept"},
 				{"stackstitch group dumps --sysroot rootfs", "cores from one container image"},
+			},
+		},
+		{
+			name: "init", operands: "gdb|lldb", least: 1, most: 1, words: []string{"gdb", "lldb"}, run: runInit,
+			summary:     "print a script that adds a stitch command to the debugger",
+			description: "The command shows the current thread's annotated stack, for a live process, a core or a gdbserver.",
+			examples: []example{
+				{"stackstitch init gdb > stitch.py", "then in gdb: source stitch.py"},
+				{"stackstitch init lldb > stitch.py", "then in lldb: command script import stitch.py"},
 			},
 		},
 		{
@@ -135,6 +157,34 @@ func runAudit(_ context.Context, in *invocation) error {
 		return errMismatch
 	}
 	return err
+}
+
+const packContents = "It contains the report, with exception messages and file paths; the threads' registers; the parts of\n" +
+	"their stacks, the runtime's records and the binaries that were read; and what was found in pasted text.\n" +
+	"It has no environment variables and no command-line arguments."
+
+func runPack(ctx context.Context, in *invocation) error {
+	if in.output == "" || in.output == "-" {
+		return misuse("name the file to write, as in: -o crash.zip")
+	}
+	if err := annotate.Pack(ctx, inputsOf(in), in.options, in.output); err != nil {
+		return err
+	}
+	info, err := os.Stat(in.output)
+	if err != nil {
+		return err
+	}
+	const kB = 1000
+	fmt.Fprintf(os.Stderr, "Wrote %s (%d kB).\n%s\n", inert.Line(in.output), (info.Size()+kB-1)/kB, packContents)
+	return nil
+}
+
+func runInit(_ context.Context, in *invocation) error {
+	script, err := debugger.Script(in.arguments[0])
+	if err != nil {
+		return err
+	}
+	return show(script)
 }
 
 func runGroup(ctx context.Context, in *invocation) error {

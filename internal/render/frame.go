@@ -136,7 +136,7 @@ func (p *page) before(frames []report.Frame, i int) []phrase {
 		return phrase{faint, strings.Trim(p.name(p.withoutStrings(note)), "-─ ")}
 	})...)
 	rules = append(rules, each(p, f.Transitions, "transition", p.transition)...)
-	if i > 0 && f.FoundBy == report.BySignal && !frames[i-1].Inlined && frames[i-1].Kind != backtrace.Trampoline {
+	if i > 0 && f.FoundBy == report.BySignal && len(f.Transitions) == 0 && !frames[i-1].Inlined && frames[i-1].Kind != backtrace.Trampoline {
 		rules = append(rules, phrase{faint, "a signal interrupted the frame below"})
 	}
 	if f.Repeats > 0 && (i == 0 || frames[i-1].Repeats != f.Repeats) {

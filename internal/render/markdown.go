@@ -120,7 +120,7 @@ func (p *page) markdownTail(groups []alike) string {
 		p.offsets(groups[0][0])
 	}
 	if offsets := p.take(); offsets != "" {
-		p.collapsed("Modules and frame offsets", inert.Fenced(modules+"\n"+offsets))
+		p.collapsed("Modules and frame offsets", inert.Fenced(modules+offsets))
 	} else if modules != "" {
 		p.collapsed("Modules", inert.Fenced(modules))
 	}

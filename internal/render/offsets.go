@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"strconv"
-	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -41,11 +40,21 @@ func (p *page) offsets(thread int) {
 	if !anyNameless {
 		return
 	}
-	p.line(p.paint(faint, "Frame offsets, so that whoever has symbols can give this report to stackstitch:"))
+	p.line()
+	p.line(p.paint(faint, "Frame offsets, from which stackstitch can name these frames later, given this report and symbols:"))
 	identities := identitiesOf(p.Modules)
 	for _, module := range modules {
-		p.line(gutter, p.paint(faint, p.name(module)+" ["+p.name(cmp.Or(identities[module], "no id"))+"]"))
-		p.paragraph(gutter+gutter, faint, strings.Join(entries[module], " "))
+		// The name, the identity and an entry stay on one line, however narrow the terminal.
+		lead := p.name(module) + " [" + p.name(cmp.Or(identities[module], "no id")) + "] "
+		line, used := gutter+lead+entries[module][0], len(gutter)+widthOf(lead)+len(entries[module][0])
+		for _, entry := range entries[module][1:] {
+			if used += 1 + len(entry); used > p.width {
+				p.line(p.paint(faint, line))
+				line, used = gutter+" ", 2*len(gutter)+len(entry)
+			}
+			line += " " + entry
+		}
+		p.line(p.paint(faint, line))
 	}
 	if omitted > 0 {
 		p.shortened = true

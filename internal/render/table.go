@@ -58,9 +58,9 @@ func (p *page) table(thread int) {
 
 // measure fits the columns to the rows, leaving out the parameters of names that would not fit.
 func (p *page) measure(rows []row) columns {
-	c := columns{number: 2}
+	var c columns
 	for _, r := range rows {
-		c.number, c.kind = max(c.number, len(strconv.Itoa(r.start))), max(c.kind, widthOf(r.kind))
+		c.number, c.kind = max(c.number, widthOf(blameMarker)+len(strconv.Itoa(r.start))), max(c.kind, widthOf(r.kind))
 		if width := widthOf(r.where); width <= whereWidth {
 			c.where = max(c.where, width)
 		}
@@ -84,17 +84,16 @@ func (p *page) frameRow(thread int, r row, c columns) {
 	f := &frames[r.start]
 	p.rules(c, p.before(frames, r.start))
 
-	marker, nameStyle, kindStyle := gutter, plain, faint
+	number, numberStyle, nameStyle, kindStyle := strconv.Itoa(r.start), faint, plain, faint
 	if p.isBlamed(at) {
-		marker, nameStyle = p.paint(alarm, blameMarker), alarm
+		number, numberStyle, nameStyle = blameMarker+number, alarm, alarm
 	}
 	if f.Kind == backtrace.Managed {
 		kindStyle = green
 	} else if f.Kind != backtrace.Native {
 		kindStyle = caution
 	}
-	number := strconv.Itoa(r.start)
-	line := marker + spaces(c.number-len(number)) + p.paint(faint, number) + gutter +
+	line := gutter + spaces(c.number-widthOf(number)) + p.paint(numberStyle, number) + gutter +
 		p.paint(kindStyle, r.kind) + spaces(c.kind-widthOf(r.kind)) + gutter + p.paint(nameStyle, r.name)
 
 	whereAt := c.nameAt() + c.name + len(gutter)

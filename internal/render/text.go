@@ -45,10 +45,10 @@ func text(r *report.Report, options Options) string {
 	if rest != "" {
 		p.line(rest)
 	}
-	p.line()
 	if len(groups) > 0 {
 		p.offsets(groups[0][0])
 	}
+	p.line()
 	p.line(p.paint(faint, p.maker()))
 	return p.take()
 }
@@ -79,7 +79,7 @@ func (p *page) environment() string {
 		}
 	}
 	parts = append(parts, cmp.Or(list(sources), "text"))
-	if p.Signal != nil && !strings.Contains(p.verdict(), p.Signal.Name) {
+	if p.Signal != nil {
 		parts = append(parts, p.Signal.Name)
 	}
 	noun := "stack"

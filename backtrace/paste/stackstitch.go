@@ -1,0 +1,265 @@
+package paste
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// This file reads stackstitch's own text and Markdown, so that whoever has symbols can name a posted report's
+// frames. It takes every line of a report, or other dialects would find crashes in what the findings quote.
+
+func init() { register(dialect{rank: distinct, marks: []string{" · "}, start: startStackstitch}) }
+
+const stackstitchSource backtrace.Source = "stackstitch"
+
+var (
+	ownEnvironment = guarded(" · ", ` · [\d,]+ (?:thread|stack)s?(?: · signature \S+)?$`)
+	ownHeading     = pattern(`^(?:Thread (\d+)|Stack(?: \d+)?)(?: "(.*)")?( \(crashed\))?$`)
+	ownException   = guarded("xception ", `^(Inner e|E)xception (\S+)$`)
+	ownRow         = pattern(`^(?:→ )?(\d+) +(native|managed|jit|r2r|aot|stub|signal|unknown) +(\S.*)$`)
+	ownCycle       = guarded("… frame", `^\d+ +… frames? (\d+)(?: to (\d+))? repeats? ([\d,]+) more times`)
+	ownPlace       = pattern(`^(.+)\+(0x[0-9a-f]+)$`)
+	ownOffsets     = pattern(`^(?:(.+) \[(no id|[0-9A-Za-z]+)\] )?((?:\d+[=!^]0x[0-9a-f]+ ?)+)$`)
+	ownModule      = pattern(`^(no id|[0-9A-Za-z]+) +(?:verified|unverified|missing|mismatch) +(\S.*)$`)
+)
+
+// ownStack is a stack whose frames come by number, from its table and from the list of offsets.
+type ownStack struct {
+	*stack
+	// index leads from a frame's number to its place in Pasted.Frames.
+	index       map[int]int
+	interrupted map[int]bool
+	// cycles has, by the number of its last frame, each cycle of which one turn is shown.
+	cycles map[int]ownTurn
+}
+
+type ownTurn struct{ first, times int }
+
+type stackstitchReader struct {
+	*parser
+	// report is nil outside one.
+	report *process
+	// first is the only stack that is read: the report keeps the folded frames of no other.
+	first *ownStack
+	// inTable is set while its rows are being read, and pastFirst from the next stack on.
+	inTable, pastFirst bool
+	// exception is the one whose message is being read.
+	exception *backtrace.Exception
+	// module is the one whose offsets are being read.
+	module *backtrace.Module
+}
+
+func startStackstitch(p *parser) func(line) bool { return (&stackstitchReader{parser: p}).read }
+
+func (r *stackstitchReader) read(l line) bool {
+	_, _, isForeignRow := cutNumber(l.body)
+	switch {
+	case strings.Contains(l.body, " · ") && ownEnvironment(strings.ReplaceAll(l.body, "`", "")) != nil:
+		r.finish()
+		r.begin(l)
+	case r.report == nil:
+		return false
+	case l.indent() == 0 && (isForeignRow || hasAnyPrefix(l.body, "(gdb)", "(lldb)")): // the report was cut short
+		r.finish()
+		return false
+	case strings.HasPrefix(l.body, "Made by stackstitch"):
+		r.finish()
+	default:
+		r.readLine(l)
+	}
+	if r.peek().body == "" {
+		r.finish()
+	}
+	return true
+}
+
+func (r *stackstitchReader) begin(l line) {
+	r.report = r.newProcess(stackstitchSource)
+	l.body = strings.ReplaceAll(strings.TrimLeft(strings.TrimPrefix(l.body, "Environment:"), "* "), "`", "")
+	r.messages.add(l, false) // it has the runtime's version
+	for part := range strings.SplitSeq(l.body, " · ") {
+		switch arch := backtrace.Arch(part); {
+		case arch.PC() != backtrace.NoRegister || arch == backtrace.LoongArch64:
+			r.report.arch[arch] += certain
+		case strings.HasPrefix(part, "SIG"):
+			r.report.Signal = &backtrace.Signal{Name: part}
+		}
+	}
+}
+
+func (r *stackstitchReader) readLine(l line) {
+	if l.afterBlank {
+		r.inTable, r.module = false, nil
+	}
+	if m := ownHeading(l.body); m != nil && l.afterBlank {
+		if r.pastFirst = r.first != nil; r.pastFirst {
+			return
+		}
+		s := r.newStack(r.report, stackstitchSource, l)
+		if s.ID, s.Name, s.titled = integer(m[1]), m[2], true; m[3] != "" {
+			s.crash(r.report.Signal)
+		}
+		r.first, r.inTable = &ownStack{s, map[int]int{}, map[int]bool{}, map[int]ownTurn{}}, true
+		return
+	}
+	switch {
+	case r.first == nil:
+	case r.inTable:
+		r.readRow(l)
+	case !r.pastFirst && r.readException(l):
+	case strings.Contains(l.body, "0x") && r.readOffsets(l):
+	default:
+		if m := ownModule(l.body); m != nil {
+			r.addModule(r.report, &backtrace.Module{Path: m[2], ID: strings.TrimPrefix(m[1], "no id")})
+		}
+	}
+}
+
+func (r *stackstitchReader) readException(l line) bool {
+	if m := ownException(l.body); m != nil && l.afterBlank {
+		r.spend(frames, 1)
+		next := &backtrace.Exception{Type: m[2]}
+		if m[1] != "E" && r.exception != nil {
+			r.exception.Inner = next
+		} else {
+			r.first.Pasted.Exception = next
+		}
+		r.exception = next
+		return true
+	}
+	if l.afterBlank {
+		r.exception = nil
+	}
+	if r.exception != nil && !hasAnyPrefix(l.body, "thrown in  ", "called by  ", "… and ") && len(r.exception.Message) < maxMessageLength {
+		r.spend(keptText, len(l.body))
+		r.exception.Message = strings.TrimSpace(r.exception.Message + " " + l.body)
+	}
+	return r.exception != nil
+}
+
+func (r *stackstitchReader) readRow(l line) {
+	if m := ownCycle(l.body); m != nil {
+		r.spend(frames, 1)
+		r.first.cycles[integer(cmp.Or(m[2], m[1]))] = ownTurn{integer(m[1]), integer(strings.ReplaceAll(m[3], ",", "")) + 1}
+		return
+	}
+	m := ownRow(l.body)
+	if m == nil {
+		// What did not fit beside a long name is on a line of its own, further in than any other note.
+		if frame := r.first.lastFrame(); frame != nil && l.indent() > len("    0  native") && !hasAnyPrefix(l.body, "ref ", "──") {
+			readOwnCells(frame, l.body)
+		}
+		return
+	}
+	name, cells, _ := strings.Cut(m[3], "  ")
+	frame := backtrace.Frame{Kind: backtrace.FrameKind(m[2])}
+	if slices.Contains([]string{"jit", "r2r", "aot"}, m[2]) {
+		frame.Kind = backtrace.Managed
+	}
+	switch place := ownPlace(name); {
+	case name == "??" || frame.Kind == backtrace.Trampoline:
+	case strings.Contains(cells, "could not be read"):
+		frame.Unreadable = name
+	case strings.HasPrefix(name, "0x") && address(name) != nil:
+		frame.PC = address(name)
+	case place != nil:
+		frame.Module, frame.ModuleOffset = place[1], hexOffset(place[2])
+	case frame.Kind == backtrace.Managed:
+		setMethod(&frame, name)
+	default:
+		setSymbol(&frame, name)
+	}
+	readOwnCells(&frame, cells)
+	r.addFrame(integer(m[1]), frame, l)
+}
+
+// readOwnCells reads what follows a name: a source line or a module, and remarks.
+func readOwnCells(frame *backtrace.Frame, cells string) {
+	for cell := range strings.SplitSeq(strings.ReplaceAll(cells, "; ", "  "), "  ") {
+		cell = strings.TrimSpace(cell)
+		switch file, line, isLocation := cutLocation(cell); {
+		case cell == "inlined":
+			frame.Inlined = true
+		case hasAnyPrefix(cell, "inferred from", "guess, "):
+			frame.Notes = []string{"the next frame: " + cell}
+		case frame.File != "" || frame.Module != "" || strings.ContainsAny(cell, " ="):
+		case isLocation:
+			frame.File, frame.Line = file, line
+		case containsAny(cell, ".so", ".dll", ".exe", ".dylib", "[vdso]"):
+			frame.Module = cell
+		}
+	}
+}
+
+func (r *stackstitchReader) addFrame(number int, frame backtrace.Frame, l line) {
+	s := r.first
+	s.index[number], s.notes = len(s.Pasted.Frames), frame.Notes
+	r.add(s.stack, frame, l)
+}
+
+// readOffsets reads "libc.so.6 [id] 0!0x1e656 1=0x5e0b4", or its continuation.
+func (r *stackstitchReader) readOffsets(l line) bool {
+	m := ownOffsets(l.body)
+	if m != nil && m[1] != "" {
+		r.module = &backtrace.Module{Path: m[1], ID: strings.TrimPrefix(m[2], "no id")}
+		r.addModule(r.report, new(*r.module))
+	}
+	if m == nil || r.module == nil {
+		return false
+	}
+	s := r.first
+	for entry := range strings.FieldsSeq(m[3]) {
+		at := strings.IndexAny(entry, "=!^")
+		number := integer(entry[:at])
+		if _, inTable := s.index[number]; !inTable {
+			r.addFrame(number, backtrace.Frame{Module: r.module.Path}, l)
+		}
+		frame := &s.Pasted.Frames[s.index[number]]
+		frame.Module, frame.ModuleID, frame.ModuleOffset = r.module.Path, r.module.ID, hexOffset(entry[at+1:])
+		if s.interrupted[number] = entry[at] == '!'; entry[at] == '^' {
+			frame.Kind = backtrace.Trampoline
+		}
+	}
+	return true
+}
+
+func (r *stackstitchReader) finish() {
+	if r.report == nil {
+		return
+	}
+	if r.first != nil {
+		r.first.putInOrder()
+	}
+	r.open = nil
+	*r = stackstitchReader{parser: r.parser}
+}
+
+// putInOrder sorts the frames by number, and says where some are missing.
+func (s *ownStack) putInOrder() {
+	var ordered []backtrace.Frame
+	next, turnStart := 0, 0
+	for _, number := range slices.Sorted(maps.Keys(s.index)) {
+		frame := s.Pasted.Frames[s.index[number]]
+		if number > next {
+			frame.Notes = append(frame.Notes, fmt.Sprintf("folded in the report: frames %d to %d", next, number-1))
+		}
+		// Only a signal frame before it says that an address is not a return address.
+		if last := len(ordered) - 1; s.interrupted[number] && last >= 0 && ordered[last].Kind != backtrace.Trampoline && !ordered[last].Inlined {
+			ordered = append(ordered, backtrace.Frame{Kind: backtrace.Trampoline, InputLine: frame.InputLine})
+		}
+		ordered, next = append(ordered, frame), number+1
+		if turn, ends := s.cycles[number]; ends {
+			length := min(max(next-turn.first, 0), len(ordered)-turnStart)
+			for i := len(ordered) - length; i < len(ordered); i++ {
+				ordered[i].Repeats = turn.times
+			}
+			next, turnStart = next+length*(turn.times-1), len(ordered)
+		}
+	}
+	s.Pasted.Frames = ordered
+}
