@@ -111,6 +111,8 @@ func (p *program) exit(in *disasm.Instruction, s *state, registers *backtrace.Re
 	misaligned := s.calls > 0 && s.topCall.from(sp.base) && (sp.distance()-s.topCall.distance())%p.alignment != 0
 	if misaligned || s.calls >= paddedCall && p.lr != none {
 		exit.doubt = unlikely
+	} else if exit.doubt == pastCall && to == initial(p.lr) {
+		exit.doubt = certain // The run itself saved lr and got it back, so it cannot have left the function.
 	}
 	for r := range p.calleeSaved.All {
 		// A register that ends up with anything else was not restored, or is restored by other rules than these.

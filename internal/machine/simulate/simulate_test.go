@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	origin     backtrace.Address = 0x10660
+	origin     backtrace.Address = 0x410660
 	callerSP   backtrace.Address = 0x8000
 	returnWord backtrace.Address = 0x44445
 )
