@@ -48,7 +48,47 @@ const (
 	DifferentCrash Code = "different-crash"
 	CollectMore    Code = "collect-more"
 	CallSite       Code = "call-site"
+	WrongThread    Code = "wrong-thread"
 	InternalError  Code = "internal-error"
+)
+
+// The findings about the cause.
+const (
+	NullDereference        Code = "null-dereference"
+	NullCall               Code = "null-call"
+	AccessViolation        Code = "access-violation"
+	MisalignedAccess       Code = "misaligned-access"
+	IllegalInstruction     Code = "illegal-instruction"
+	ArithmeticFault        Code = "arithmetic-fault"
+	StackOverflow          Code = "stack-overflow"
+	UnhandledException     Code = "unhandled-exception"
+	FailFast               Code = "failfast"
+	Assertion              Code = "assertion"
+	Abort                  Code = "abort"
+	AbortAsInit            Code = "abort-as-pid-1"
+	SignalSent             Code = "signal-sent"
+	HarmlessSignal         Code = "harmless-signal"
+	ExceptionCrossedNative Code = "exception-crossed-native"
+	UncaughtCxxException   Code = "uncaught-cxx-exception"
+	GCHeapCorruption       Code = "gc-heap-corruption"
+	NativeHeapMisuse       Code = "native-heap-misuse"
+	BufferOverrun          Code = "buffer-overrun"
+	CollectedDelegate      Code = "collected-delegate"
+	MissingICU             Code = "missing-icu"
+	MissingOpenSSL         Code = "missing-openssl"
+	MissingLibrary         Code = "missing-library"
+	RuntimeError           Code = "runtime-error"
+	OutOfMemory            Code = "out-of-memory"
+	AddressSpace           Code = "address-space"
+	FileReplaced           Code = "file-replaced"
+	NativeLibraryFault     Code = "native-library-fault"
+	JITCrash               Code = "jit-crash"
+	ExitRace               Code = "exit-race"
+	TwoOpenSSLs            Code = "two-openssls"
+	LTTng                  Code = "lttng"
+	Profiler               Code = "profiler"
+	GoRuntime              Code = "go-runtime"
+	Emulation              Code = "emulation"
 )
 
 // IsCause reports whether the finding is about why the process died, rather than about the walk.
@@ -56,7 +96,7 @@ func (c Code) IsCause() bool {
 	switch c {
 	case IdenticalFrame, InnerFrame, GarbageFrames, DebuggerBreak, NoCFI, Stub, CFIMismatch, NotASafepoint,
 		BadGCReference, ImageMissing, ImageMismatch, ImageUnchecked, MissingSymbols, UnknownRuntime,
-		TruncatedCore, DifferentCrash, CollectMore, CallSite, InternalError:
+		TruncatedCore, DifferentCrash, CollectMore, CallSite, WrongThread, InternalError:
 		return false
 	default:
 		return true

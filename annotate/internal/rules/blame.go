@@ -1,0 +1,60 @@
+package rules
+
+import (
+	"cmp"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// chooseBlame returns the first frame whose author could have prevented the failure.
+func (c *crash) chooseBlame() int {
+	if len(c.frames) == 0 {
+		return none
+	}
+	switch {
+	case c.faulted:
+		return c.culpritOfFault()
+	case c.reportingEnd == len(c.frames):
+		// The thread is the runtime's own, or the stack ends early.
+		return cmp.Or(max(c.firstFrame(c.start, func(f *walk.Frame) bool { return roleOf(f) == 0 && !isSystem(f) }), 0), c.start)
+	case c.exceptionIsCause():
+		if thrower := c.firstFrame(c.reportingEnd, func(f *walk.Frame) bool { return isApplication(&f.Frame) }); thrower != none {
+			return thrower
+		}
+	}
+	return c.reportingEnd
+}
+
+// culpritOfFault passes over a pc that is no code, and over library routines that only use what they are given.
+func (c *crash) culpritOfFault() int {
+	if c.jumpedAway() && c.start+1 < len(c.frames) {
+		return c.start + 1
+	}
+	if c.signalIs("SIGILL") {
+		return c.start
+	}
+	culprit := c.firstFrame(c.start, func(f *walk.Frame) bool {
+		return !isSystem(f) && !containsAny(f.Function, "WriteBarrier", "RhpAssignRef", "RhpCheckedAssignRef", "RhpByRefAssignRef", "JIT_StackProbe")
+	})
+	return max(culprit, c.start)
+}
+
+// caller returns the application's managed method that led to the blamed native frame, or any managed one, or
+// else the first native caller in another module.
+func (c *crash) caller() int {
+	anyManaged := none
+	for i := c.blame + 1; i < min(len(c.frames), c.blame+maxTopFrames); i++ {
+		switch f := &c.frames[i]; {
+		case f.Kind != backtrace.Managed || f.Function == "" || isPInvokeStub(c.frames, i):
+		case isApplication(&f.Frame):
+			return i
+		case anyManaged == none:
+			anyManaged = i
+		}
+	}
+	if anyManaged != none {
+		return anyManaged
+	}
+	return c.firstFrame(c.physical(c.blame)+1, func(f *walk.Frame) bool { return f.Function != "" && c.isForeign(f) })
+}

@@ -1,0 +1,52 @@
+package rules
+
+import (
+	"fmt"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+const coreAdvice = "To see the rest of the stack, save a core in gdb, then give stackstitch the file that it names:"
+
+var coreCommands = []string{"generate-core-file", "stackstitch core.N"}
+
+// lastPastedFrame returns the last frame that the debugger reached.
+func lastPastedFrame(stack *walk.Stack) int {
+	for i := len(stack.Frames) - 1; i >= 0; i-- {
+		if stack.Frames[i].Row != nil {
+			return i
+		}
+	}
+	return len(stack.Frames) - 1
+}
+
+// pastedBreaks explains each stack at which gdb gave up. Only the first is explained in full.
+func pastedBreaks(c *crash) (found []finding) {
+	advised := false
+	for thread, stack := range c.Stacks {
+		if stack.Pasted == nil || stack.Pasted.Break != backtrace.IdenticalFrame && stack.Pasted.Break != backtrace.InnerFrame || len(stack.Frames) == 0 {
+			continue
+		}
+		code, complaint := report.IdenticalFrame, "previous frame identical to this frame"
+		if stack.Pasted.Break == backtrace.InnerFrame {
+			code, complaint = report.InnerFrame, "previous frame inner to this frame"
+		}
+		last := lastPastedFrame(stack)
+		name := nameOf(&stack.Frames[last].Frame)
+		f := find(code, report.Certain, `gdb gave up at %s, saying "%s".`, name, complaint).at(thread, last)
+		switch passed := len(stack.Frames) - 1 - last; {
+		case passed > 0:
+			f = f.adding(fmt.Sprintf("The stack is not corrupt: the walk went on for %s.", counted(passed, "more frame")))
+		case advised:
+			f.Message = fmt.Sprintf("gdb gave up at %s too.", name)
+		default:
+			advised = true
+			f = f.adding("The stack is probably not corrupt: gdb says this when it has no unwind information for a frame, and it has none for .NET's code.").
+				next(coreAdvice, coreCommands...)
+		}
+		found = append(found, f)
+	}
+	return found
+}

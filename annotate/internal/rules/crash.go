@@ -1,0 +1,171 @@
+package rules
+
+import (
+	"slices"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
+	"github.com/stackstitch/stackstitch/managed"
+)
+
+// none stands for the index of a thread or a frame where there is none.
+const none = -1
+
+const (
+	// maxTopFrames is how far into a stack the reporting of a failure, and the code that failed, are looked for.
+	maxTopFrames = 256
+	// maxLibraryFrames is how deep the C library's own calls go.
+	maxLibraryFrames = 12
+)
+
+// crash is the evidence, with what all rules need to know of the thread that failed.
+type crash struct {
+	Evidence
+	// stack is the one that failed, and thread its index. Without one, stack is empty and thread is none.
+	stack  *walk.Stack
+	thread int
+	frames []walk.Frame
+	// passedOver is the idle stack that the input puts first, when another one shows the failure.
+	passedOver int
+	// process is empty when the input has only messages.
+	process  *backtrace.Process
+	identity managed.RuntimeIdentity
+	runtime  *report.Runtime
+	used     []walk.UsedModule
+
+	ending
+	// blame is the frame to look at first.
+	blame int
+	// found grows as the rules run, so that a general rule can yield to a specific one.
+	found []finding
+}
+
+func examine(evidence Evidence) *crash {
+	c := &crash{Evidence: evidence, stack: &walk.Stack{Thread: &backtrace.Thread{}}, process: &backtrace.Process{}}
+	c.used = walk.UsedModules(c.Targets, c.Stacks)
+	if c.thread, c.passedOver = chooseThread(c.Stacks); c.thread != none {
+		c.stack = c.Stacks[c.thread]
+	} else if len(c.Targets) > 0 {
+		c.stack.Target = c.Targets[0]
+	}
+	if target := c.stack.Target; target != nil {
+		c.process, c.identity = target.Process, target.Runtime.Identity()
+	}
+	c.frames = c.stack.Frames
+	c.runtime = c.identifyRuntime()
+	c.ending = c.readEnding()
+	c.blame = c.chooseBlame()
+	return c
+}
+
+// chooseThread returns the stack that crashed, or else the first. A debugger may select a thread that only
+// waits: then the one that is reporting a failure is chosen, and the other is returned as passed over.
+func chooseThread(stacks []*walk.Stack) (chosen, passedOver int) {
+	chosen = slices.IndexFunc(stacks, func(s *walk.Stack) bool { return s.Thread.Crashed })
+	if chosen == none {
+		chosen = slices.IndexFunc(stacks, func(s *walk.Stack) bool { return len(s.Frames) > 0 })
+	}
+	if chosen == none || !isIdle(stacks[chosen].Frames) || showsFailure(stacks[chosen]) {
+		return chosen, none
+	}
+	if failing := slices.IndexFunc(stacks, showsFailure); failing != none {
+		return failing, chosen
+	}
+	return chosen, none
+}
+
+func showsFailure(stack *walk.Stack) bool {
+	for i := range stack.Frames[:min(len(stack.Frames), maxLibraryFrames)] {
+		if roleOf(&stack.Frames[i])&(aborts|dumps|asserts|failsFast|reportsFatalError) != 0 {
+			return true
+		}
+	}
+	return waitsForCreatedump(stack.Frames)
+}
+
+func (c *crash) isCore() bool { return c.process.Source.IsCore() }
+
+func (c *crash) dialect() backtrace.Source {
+	if c.stack.Thread.Pasted == nil {
+		return ""
+	}
+	return c.stack.Thread.Pasted.Dialect
+}
+
+// message returns the first line of the input that has any of the words, or "".
+func (c *crash) message(words ...string) string {
+	for _, message := range c.Messages {
+		if containsAny(message.Text, words...) {
+			return message.Text
+		}
+	}
+	return ""
+}
+
+// said is like message, but also looks at what the exception and the runtime's fatal message say.
+func (c *crash) said(words ...string) string {
+	if text := c.fatalMessage(); containsAny(text, words...) {
+		return text
+	}
+	if c.exceptionIsCause() {
+		for e := c.stack.Exception; e != nil; e = e.Inner {
+			if text := e.Type + ": " + e.Message; containsAny(text, words...) {
+				return text
+			}
+		}
+	}
+	return c.message(words...)
+}
+
+func (c *crash) fatalMessage() string {
+	if c.stack.Target == nil {
+		return ""
+	}
+	return c.stack.Target.Runtime.FatalMessage()
+}
+
+// firstFrame returns the first of the top frames, from an index on, that passes the test.
+func (c *crash) firstFrame(from int, test func(*walk.Frame) bool) int {
+	for i := max(from, 0); i < min(len(c.frames), max(from, 0)+maxTopFrames); i++ {
+		if test(&c.frames[i]) {
+			return i
+		}
+	}
+	return none
+}
+
+// frameNamed returns the first of the top frames whose function has any of the words in its name.
+func (c *crash) frameNamed(words ...string) int {
+	return c.firstFrame(0, func(f *walk.Frame) bool { return containsAny(f.Function, words...) })
+}
+
+// nativeRun returns the frames from the failure down to the first that may be managed.
+func (c *crash) nativeRun() []walk.Frame {
+	frames := c.frames[c.start:min(len(c.frames), c.start+maxTopFrames)]
+	for i := range frames {
+		if mayBeManaged(&frames[i]) {
+			return frames[:i]
+		}
+	}
+	return frames
+}
+
+func (c *crash) name(frame int) string {
+	if frame == none {
+		return "the program"
+	}
+	return nameOf(&c.frames[frame].Frame)
+}
+
+// cause returns a finding at the frame that is blamed.
+func (c *crash) cause(code report.Code, certainty report.Certainty, format string, args ...any) finding {
+	return find(code, certainty, format, args...).at(c.thread, c.blame)
+}
+
+func (c *crash) has(codes ...report.Code) bool {
+	return slices.ContainsFunc(c.found, func(f finding) bool { return slices.Contains(codes, f.Code) })
+}
+
+// isExplained reports whether an earlier rule has given the verdict.
+func (c *crash) isExplained() bool { return slices.ContainsFunc(c.found, finding.givesVerdict) }

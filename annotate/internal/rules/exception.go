@@ -1,0 +1,80 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// executionEngineException is what CoreCLR records on a thread at any fatal error. Nothing threw it.
+const executionEngineException = "System.ExecutionEngineException"
+
+func (c *crash) exceptionIs(types ...string) bool {
+	return c.stack.Exception != nil && slices.Contains(types, c.stack.Exception.Type)
+}
+
+// exceptionIsCause reports whether the thread's exception ended the process. The runtime keeps the last one that
+// was thrown, so in a dump it counts only when the runtime itself gave up, and for no other reason.
+func (c *crash) exceptionIsCause() bool {
+	switch {
+	case c.stack.Exception == nil:
+		return false
+	case c.stack.Pasted != nil && c.stack.Pasted.Exception != nil:
+		return true
+	case c.roles&reportsUnhandled != 0:
+		return true
+	default:
+		return c.endedByRuntime() && c.roles&(asserts|checksBuffer|failsFast|reportsFatalError) == 0 && c.heapFunction() == none &&
+			!c.exceptionIs(executionEngineException, "System.StackOverflowException") && (!c.faulted || mayBeManaged(&c.frames[c.start]))
+	}
+}
+
+// endedByRuntime reports whether the runtime's own code called abort.
+func (c *crash) endedByRuntime() bool {
+	if !c.aborted {
+		return false
+	}
+	for i := range c.frames[:c.reportingEnd] {
+		if f := &c.frames[i]; c.isRuntime(f) && (c.faulted || i >= c.start) || isOneOf(f, "PROCAbort") {
+			return true
+		}
+	}
+	return false
+}
+
+// recordedThrower returns where the fatal exception was thrown, if the stack has left that place behind.
+func (c *crash) recordedThrower() *report.Frame {
+	if !c.exceptionIsCause() || c.blame != none && isApplication(&c.frames[c.blame].Frame) {
+		return nil
+	}
+	trace := c.stack.Exception.Frames
+	if i := slices.IndexFunc(trace, func(f report.Frame) bool { return isApplication(&f) }); i != none {
+		return &trace[i]
+	}
+	return nil
+}
+
+// dropStaleException removes an exception that neither ended the process nor is still being handled.
+func (c *crash) dropStaleException() {
+	e := c.stack.Exception
+	switch {
+	case e == nil || c.exceptionIsCause() || c.has(report.StackOverflow) && c.exceptionIs("System.StackOverflowException"):
+	case c.exceptionIs(executionEngineException):
+		// Its inner exception is the one that was given to FailFast.
+		if c.stack.Exception = nil; c.has(report.FailFast) {
+			c.stack.Exception = e.Inner
+		}
+	case c.has(report.FailFast) && c.identity.Name == nativeAOT:
+	case !slices.ContainsFunc(c.frames, func(f walk.Frame) bool { return f.Funclet != "" }) && c.roles&dispatches == 0:
+		c.stack.Exception = nil
+	}
+}
+
+func describeException(e *report.Exception) string {
+	if e.Message == "" {
+		return cmp.Or(e.Type, "an exception")
+	}
+	return cmp.Or(e.Type, "an exception") + " (" + quoted(e.Message) + ")"
+}

@@ -1,0 +1,33 @@
+package rules
+
+import "github.com/stackstitch/stackstitch/annotate/report"
+
+const verifyHeapAdvice = "Check unsafe code and P/Invokes that write to managed memory. " +
+	"Run with DOTNET_HeapVerify=1, which is slow but stops nearer to the damage."
+
+// gcHeapCorruption finds the collector failing on an object, which makes it the victim.
+func gcHeapCorruption(c *crash) []finding {
+	if !c.faulted && !c.aborted && (c.signal != nil || isIdle(c.frames)) || c.has(report.StackOverflow, report.Assertion) {
+		return nil
+	}
+	const nearTop = 12
+	run := c.nativeRun()
+	for i := range run[:min(len(run), c.physicalReach(nearTop))] {
+		name := run[i].Function
+		if containsAny(name, "gc_heap::", "GCHeap::") && containsAny(name, "mark_", "relocate", "plan_phase", "sweep", "compact", "verify_", "Promote", "Relocate", "find_object") ||
+			containsAny(name, "MethodTable::SanityCheck", "Object::Validate") {
+			return c.cause(report.GCHeapCorruption, likelyIf(c.faulted || c.aborted),
+				"The garbage collector failed in %s, while it followed references. It is the victim: something damaged the managed heap earlier.",
+				c.name(c.start+i)).next(verifyHeapAdvice).titled("Corrupt managed heap, met by the GC", "").alone()
+		}
+	}
+	return nil
+}
+
+// physicalReach returns how many frames from the start hold the reporting and n more.
+func (c *crash) physicalReach(n int) int {
+	if c.faulted {
+		return n
+	}
+	return c.reportingEnd - c.start + n
+}

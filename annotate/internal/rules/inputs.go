@@ -1,0 +1,66 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// unknownRuntime says why a core's managed frames may lack names.
+func unknownRuntime(c *crash) []finding {
+	if !c.isCore() || c.identity.Problem == nil {
+		return nil
+	}
+	if module := c.identity.Module; module != nil && c.stack.Target.ImageOf(module).Status == backtrace.Missing {
+		return nil // the finding about the missing files says so
+	}
+	return find(report.UnknownRuntime, report.Certain, "The runtime's records could not be read: %v. JIT-compiled frames may have no names.", c.identity.Problem).
+		next("A perf map names them: run the program with DOTNET_PerfMapEnabled=1, and give /tmp/perf-PID.map with --perf-map.").alone()
+}
+
+// truncatedCore says how much of a core is lost.
+func truncatedCore(c *crash) []finding {
+	var sentences []string
+	for _, name := range c.CutShort {
+		sentences = append(sentences, "The compressed file "+name+" ends too soon.")
+	}
+	for _, target := range c.Targets {
+		if missing := target.Process.MissingBytes; missing > 0 {
+			sentences = append(sentences, "The core is cut short: its last "+sized(missing)+" are missing.")
+		}
+		if damage := target.Process.Damage; damage != "" {
+			sentences = append(sentences, "The core is damaged, so threads or modules may be lost: "+damage+".")
+		}
+	}
+	if len(sentences) == 0 {
+		return nil
+	}
+	return find(report.TruncatedCore, report.Certain, "%s Stacks may end early.", strings.Join(sentences, " ")).
+		next("Copy it again if it was whole. Otherwise check ulimit -c, the free disk space, and the size limits in systemd's coredump.conf.").alone()
+}
+
+// differentCrash finds a pasted stack that fits no thread of the core given with it.
+func differentCrash(c *crash) []finding {
+	if len(c.Targets) == 0 || !c.Targets[0].Process.Source.IsCore() {
+		return nil
+	}
+	for thread, stack := range c.Stacks {
+		if stack.Thread.Pasted != nil && slices.ContainsFunc(stack.Thread.Pasted.Frames, func(row backtrace.Frame) bool { return row.PC != nil }) {
+			return find(report.DifferentCrash, report.Likely,
+				"The addresses of this pasted stack match no thread of the core, so it is of another crash or another run. It is shown apart.").at(thread, none).alone()
+		}
+	}
+	return nil
+}
+
+// internalError owns up to a walk that failed.
+func internalError(c *crash) []finding {
+	thread := slices.IndexFunc(c.Stacks, func(stack *walk.Stack) bool { return stack.End == report.Failed })
+	if thread == none {
+		return nil
+	}
+	return find(report.InternalError, report.Certain, "%s", c.Stacks[thread].EndReason).at(thread, none).alone()
+}

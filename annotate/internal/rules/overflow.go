@@ -1,0 +1,85 @@
+package rules
+
+import (
+	"fmt"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+// stackOverflow finds a thread that ran out of stack, and the recursion that used it up.
+func stackOverflow(c *crash) []finding {
+	const deepRecursion = 500 // frames
+	declared := c.roles&reportsOverflow != 0 || c.aborted && c.exceptionIs("System.StackOverflowException") ||
+		c.message("Stack overflow.", "due to StackOverflowException", "Sanitizer: stack-overflow") != ""
+	if !declared && (!c.faulted || c.signal != nil && !c.signalIs("SIGSEGV", "SIGBUS") || c.jumpedAway()) {
+		return nil
+	}
+	a, loop := c.faultingAccess(), findCycle(c.frames, c.start)
+	atStackEnd := c.isJustBelowSP(a.address) && !c.faultedInHandler()
+	probing := c.faulted && len(c.frames) > 0 && containsAny(c.frames[c.start].Function, "StackProbe", "EnsureStackSize", "chkstk")
+	deep := loop.turns*loop.length >= deepRecursion && (a.address == nil || c.faultedInHandler())
+	if !declared && !atStackEnd && !probing && !deep {
+		return nil
+	}
+	f := c.cause(report.StackOverflow, certainIf(declared || atStackEnd && loop.turns > 0), "The thread ran out of stack.").titled("Stack overflow", "")
+	if loop.turns > 0 {
+		return c.describeRecursion(f, loop).alone()
+	}
+	if used := c.stackUsed(); used > 0 {
+		f = f.adding(fmt.Sprintf("Its %s take %s.", counted(len(c.frames)-c.start, "frame"), sized(used)))
+	}
+	if len(c.frames) >= deepRecursion || c.stack.End != report.Complete {
+		return f.next("Look for methods that appear again and again in the stack.").alone()
+	}
+	return f.adding("Nothing recurses, so one frame is very large or the stack is small, as on musl or in a thread that native code made.").
+		next("Look for stackalloc or a large local. Check ulimit -s, or set DOTNET_DefaultStackSize (in hex) for the runtime's threads.").alone()
+}
+
+// isJustBelowSP reports whether an address is one that a push, a new frame or a stack probe would touch.
+func (c *crash) isJustBelowSP(address *backtrace.Address) bool {
+	const probeReach, frameReach = 64 << 10, pageSize
+	if address == nil || len(c.frames) == 0 || c.frames[c.start].SP == nil || *address < nullPage {
+		return false
+	}
+	sp := *c.frames[c.start].SP
+	if *address < sp {
+		return sp-*address <= probeReach
+	}
+	// Above the sp, only if the sp has left the stack too: otherwise this is a buffer overrun off its other end.
+	return *address-sp < probeReach && c.isUnusable(sp) || *address/frameReach == sp/frameReach
+}
+
+func (c *crash) isUnusable(address backtrace.Address) bool {
+	region := c.regionAt(address)
+	return c.process.Source == backtrace.KernelCore && (region == nil || !region.Write)
+}
+
+func (c *crash) stackUsed() int64 {
+	if len(c.frames) == 0 {
+		return 0
+	}
+	inner, outer := c.frames[c.start].SP, c.frames[len(c.frames)-1].SP
+	if inner == nil || outer == nil || *outer < *inner {
+		return 0
+	}
+	return int64(*outer - *inner)
+}
+
+func (c *crash) describeRecursion(f finding, loop cycle) finding {
+	var names []string
+	for i := loop.start + loop.length - 1; i >= loop.start; i-- {
+		names = appendNew(names, c.name(i))
+	}
+	what := sentenceCase(names[0]) + " calls itself"
+	if len(names) > 1 {
+		what = sentenceCase(listed(names)) + " call each other in a cycle"
+	}
+	f = f.adding(fmt.Sprintf("%s, %d times over", what, loop.turns))
+	if loop.bytes > 0 {
+		f.Message += fmt.Sprintf(", at %s a turn (%s in all)", sized(loop.bytes), sized(loop.bytes*int64(loop.turns)))
+	}
+	f.Message += "."
+	f.detail = fmt.Sprintf("%d turns of a recursion", loop.turns)
+	return f.next("Find out why the recursion does not end. If it is meant to go this deep, make it a loop or give its thread a larger stack.")
+}

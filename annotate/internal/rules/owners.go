@@ -1,0 +1,107 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
+	"github.com/stackstitch/stackstitch/managed"
+)
+
+// isSystemModule reports whether a file is part of the C and C++ libraries.
+func isSystemModule(name string) bool {
+	return hasAnyPrefix(name, "libc.", "libc-", "libpthread", "ld-", "libm.", "libm-", "libdl.", "libdl-", "libstdc++", "libc++", "libgcc_s",
+		"libunwind", "[vdso]", "linux-vdso", "linux-gate", "libsystem_", "libdyld")
+}
+
+// isRuntimeModule reports whether a file is a native part of .NET or of its host.
+func isRuntimeModule(name string) bool {
+	return name == "dotnet" || name == "corerun" || hasAnyPrefix(name, "libcoreclr", "libclrjit", "libclrgc", "libhostfxr", "libhostpolicy",
+		"libSystem.", "System.Native.", "libmonosgen", "mono-sgen")
+}
+
+// isSystem reports whether a frame is the C or C++ library's. With debug information gdb names no module, so
+// the source file and the name stand in.
+func isSystem(f *walk.Frame) bool {
+	if f.Module != "" {
+		return isSystemModule(f.Module)
+	}
+	return f.Kind == backtrace.Native && (hasAnyPrefix(f.Function, "__GI_", "__libc_", "__pthread_", "___pthread_", "__futex_", "_int_", "__kernel_") ||
+		containsAny(f.File, "sysdeps/", "nptl/", "malloc/malloc.c", "libsupc++/") || f.File == "malloc.c" ||
+		hasAnyPrefix(f.File, "pthread_"))
+}
+
+// isRuntime reports whether a frame is native code of the runtime, which may be linked into the program.
+func (c *crash) isRuntime(f *walk.Frame) bool {
+	switch {
+	case f.Kind != backtrace.Native:
+		return false
+	case f.Image != nil && f.Image == c.identity.Module:
+		return true
+	case f.Module != "":
+		return isRuntimeModule(f.Module)
+	default:
+		return isRuntimeSource(f.File)
+	}
+}
+
+func isRuntimeSource(file string) bool {
+	return containsAny(file, "/src/coreclr/", "/src/vm/", "/src/pal/src/", "/src/utilcode/", "/src/jit/", "/src/gc/gc")
+}
+
+// isForeign reports whether a frame is native code of the application or of a library that it uses.
+func (c *crash) isForeign(f *walk.Frame) bool {
+	return f.Kind == backtrace.Native && !mayBeManaged(f) && !isSystem(f) && !c.isRuntime(f) && roleOf(f) == 0
+}
+
+// mayBeManaged reports whether a frame is managed, or is where a debugger would show managed code.
+func mayBeManaged(f *walk.Frame) bool {
+	return f.Kind == backtrace.Managed || f.Kind == backtrace.Unknown || strings.HasSuffix(f.Module, ".dll")
+}
+
+// isApplication reports whether a frame is a managed method that someone other than .NET wrote.
+func isApplication(f *report.Frame) bool {
+	return f.Kind == backtrace.Managed && f.Function != "" && !isILStub(f) &&
+		!hasAnyPrefix(f.Function, "System.", "Microsoft.", "Interop.", "Interop+", "Internal.", "S_P_", "InvokeStub_", "DynamicClass.InvokeStub_")
+}
+
+func isILStub(f *report.Frame) bool {
+	return containsAny(f.Function, "IL_STUB", "g____PInvoke|", "(wrapper ")
+}
+
+// isPInvokeStub reports whether a managed frame only passes a call on to native code. Precompiled, such a stub
+// has the name of its declaration and no IL; the JIT inlines it or calls it IL_STUB_PInvoke.
+func isPInvokeStub(frames []walk.Frame, i int) bool {
+	f := &frames[i]
+	if isILStub(&f.Frame) {
+		return true
+	}
+	if i == 0 || f.Kind != backtrace.Managed || frames[i-1].Kind != backtrace.Native {
+		return false
+	}
+	return frames[i-1].Function != "" && strings.HasSuffix(f.Function, "."+plainName(frames[i-1].Function)) ||
+		f.Code == string(managed.ReadyToRunCode) && f.Function != "" && f.ILOffset == nil && hasTransition(f, "InlinedCallFrame")
+}
+
+func hasTransition(f *walk.Frame, prefixes ...string) bool {
+	return slices.ContainsFunc(f.Transitions, func(t report.Transition) bool { return hasAnyPrefix(t.Type, prefixes...) })
+}
+
+// isIdle reports whether a stack's innermost frames wait for something to happen.
+func isIdle(frames []walk.Frame) bool {
+	for i := range frames[:min(len(frames), maxLibraryFrames)] {
+		f := &frames[i]
+		name := plainName(f.Function)
+		if hasAnyPrefix(name, "futex_", "pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait", "psynch_cvwait", "epoll_", "clock_nanosleep") ||
+			isOneOf(f, "poll", "ppoll", "select", "nanosleep", "sem_wait", "sigwait", "pause", "pthread_join", "mach_msg_trap", "mach_msg2_trap") ||
+			containsAny(name, "ThreadNativeWait", "WaitForFinalizerEvent") {
+			return true
+		}
+		if !isSystem(f) {
+			break
+		}
+	}
+	return false
+}

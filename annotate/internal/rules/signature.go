@@ -1,0 +1,136 @@
+package rules
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+const (
+	// signatureVersion changes whenever the same crash would get another signature. docs/findings.md states the algorithm.
+	signatureVersion = "1"
+	// signatureFrames is how many native frames go into a signature.
+	signatureFrames = 3
+	// signatureBytes is how much of the hash is kept.
+	signatureBytes = 5
+)
+
+// signature returns what crashes of one cause have in common, or "" where the input tells too little.
+func (c *crash) signature() string {
+	kind, places := c.signatureKind(), c.signaturePlaces()
+	if kind == "" && len(places) == 0 {
+		return ""
+	}
+	sum := sha256.Sum256([]byte(kind + "\n" + strings.Join(places, "\n")))
+	return "v" + signatureVersion + "-" + hex.EncodeToString(sum[:signatureBytes])
+}
+
+// signatureKind uses only what every kind of dump shows. A minidump may lack the signal of a fault.
+func (c *crash) signatureKind() string {
+	switch {
+	case c.has(report.StackOverflow):
+		return "overflow"
+	case c.has(report.UnhandledException) && c.stack.Exception != nil:
+		return "exception " + c.stack.Exception.Type
+	case c.faulted || c.has(report.AccessViolation):
+		return "fault"
+	case c.aborted || c.has(report.FailFast) && c.blame != none:
+		return "abort"
+	}
+	if i := slices.IndexFunc(c.found, finding.givesVerdict); i != none {
+		return c.found[i].headline
+	}
+	return ""
+}
+
+func (c *crash) signaturePlaces() []string {
+	if c.has(report.StackOverflow) {
+		if recurring := c.recurringPlaces(); len(recurring) > 0 {
+			return recurring
+		}
+	}
+	if thrower := c.recordedThrower(); thrower != nil {
+		return []string{placeKey(thrower)}
+	}
+	if c.blame == none {
+		return nil
+	}
+	var places []string
+	framework := ""
+	for i := c.blame; i < min(len(c.frames), c.blame+maxTopFrames); i++ {
+		f := &c.frames[i]
+		switch {
+		case f.Inlined || isSystem(f) || f.Kind == backtrace.Trampoline || isPInvokeStub(c.frames, i):
+		case isApplication(&f.Frame):
+			// Which managed frames lie further out depends on what the JIT inlined.
+			return append(places, placeKey(&f.Frame))
+		case f.Kind == backtrace.Managed:
+			framework = cmp.Or(framework, placeKey(&f.Frame))
+		case f.Kind != backtrace.Native || framework != "" || len(places) == signatureFrames:
+		case !c.isRuntime(f):
+			places = appendNew(places, placeKey(&f.Frame))
+		case len(places) == 0 && (c.faulted || c.roles&asserts != 0):
+			places = append(places, runtimeKey(&f.Frame))
+		}
+	}
+	if framework != "" {
+		return append(places, framework)
+	}
+	if len(places) == 0 {
+		return c.lastResortPlaces()
+	}
+	return places
+}
+
+// lastResortPlaces is for a thread that has only the runtime's frames: the outermost of them do not depend on
+// whether it ended in createdump or in abort.
+func (c *crash) lastResortPlaces() []string {
+	const outermost = 6
+	var places []string
+	for i := min(len(c.frames), maxTopFrames) - 1; i >= c.start && len(places) < outermost; i-- {
+		if f := &c.frames[i]; !f.Inlined && f.Kind == backtrace.Native && (c.isRuntime(f) || i == c.blame) {
+			places = append(places, runtimeKey(&f.Frame))
+		}
+	}
+	return places
+}
+
+// placeKey names a frame in a way that no load address, generic argument or compiler's clone changes.
+func placeKey(f *report.Frame) string {
+	switch {
+	case f.Function == "":
+		return runtimeKey(f)
+	case f.Kind == backtrace.Managed:
+		name, _, _ := strings.Cut(f.Function, "[")
+		return strings.ReplaceAll(name, "+", ".")
+	default:
+		return plainName(f.Function)
+	}
+}
+
+// runtimeKey prefers the offset to the name, so that fetching the runtime's symbols changes nothing.
+func runtimeKey(f *report.Frame) string {
+	if f.ModuleOffset != nil {
+		return f.Module + "+" + f.ModuleOffset.String()
+	}
+	return cmp.Or(plainName(f.Function), f.Module)
+}
+
+// recurringPlaces returns the functions of a recursion in sorted order, since the stack may run out in any of them.
+func (c *crash) recurringPlaces() []string {
+	const window, often = 1024, 4
+	counts := map[string]int{}
+	for i := c.start; i < min(len(c.frames), c.start+window); i++ {
+		if f := &c.frames[i]; !f.Inlined && !c.isRuntime(f) && !isSystem(f) && !isPInvokeStub(c.frames, i) {
+			counts[placeKey(&f.Frame)] += max(f.Repeats, 1)
+		}
+	}
+	maps.DeleteFunc(counts, func(key string, count int) bool { return key == "" || count < often })
+	return slices.Sorted(maps.Keys(counts))
+}

@@ -1,0 +1,48 @@
+package rules
+
+import (
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// missingSymbols says how to name the runtime's frames, or why fetching did not.
+func missingSymbols(c *crash) []finding {
+	var unidentified []walk.UsedModule
+	for _, used := range c.modulesWith(backtrace.Missing) {
+		if used.Module.ID == "" && used.Target.Process.Source == backtrace.KernelCore {
+			unidentified = append(unidentified, used)
+		}
+	}
+	unfetchable := ""
+	if len(unidentified) > 0 {
+		unfetchable = listed(namesOf(unidentified, false)) + " cannot be fetched, because a kernel core does not hold an assembly's identity."
+	}
+	if c.Fetched {
+		return c.fetchFailures(unfetchable)
+	}
+	nameless := c.firstFrame(0, func(f *walk.Frame) bool {
+		return f.Function == "" && f.Kind == backtrace.Native && f.Image != nil && f.Image.ID != "" && f.ModuleOffset != nil && hasAnyPrefix(f.Module, "libcoreclr", "libclrjit", "libclrgc")
+	})
+	if nameless == none {
+		return nil
+	}
+	return find(report.MissingSymbols, report.Certain, "The runtime's own frames have no names, because .NET is shipped without symbols.").adding(unfetchable).
+		next("Add --symbol-server microsoft to download them, if this is Microsoft's build.").alone()
+}
+
+func (c *crash) fetchFailures(unfetchable string) []finding {
+	if len(c.FetchFailures) == 0 {
+		if unfetchable == "" {
+			return nil
+		}
+		return find(report.MissingSymbols, report.Certain, "%s", unfetchable).alone()
+	}
+	var names []string
+	for _, failure := range c.FetchFailures {
+		names = appendNew(names, failure.Name)
+	}
+	first := c.FetchFailures[0]
+	return find(report.MissingSymbols, report.Certain, "No server gave the files or symbols of %s. For %s: %s.", listed(names), first.Name, first.Reason).
+		adding(unfetchable).next("A distribution's own builds are on its debuginfod server (--debuginfod). Give your own files with --images.").alone()
+}

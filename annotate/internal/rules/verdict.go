@@ -1,0 +1,48 @@
+package rules
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+)
+
+func (f finding) givesVerdict() bool { return f.headline != "" && f.Certainty != report.Possible }
+
+// verdict says in one line what happened, where, and on whose behalf.
+func (c *crash) verdict() string {
+	var headline, detail string
+	if i := slices.IndexFunc(c.found, finding.givesVerdict); i != none {
+		headline, detail = c.found[i].headline, c.found[i].detail
+	} else if signal := c.reportedSignal(); signal != nil {
+		headline = signal.Name
+	} else if c.faulted {
+		headline = "A fault"
+	} else if c.blame != none {
+		headline = "No sign of a crash: the thread is"
+	} else {
+		return "The input shows no stack and no cause"
+	}
+	if detail != "" {
+		detail = ": " + strings.TrimRight(shortened(detail), ".")
+	}
+	return headline + c.place() + detail
+}
+
+func (c *crash) place() string {
+	if thrower := c.recordedThrower(); thrower != nil {
+		return " in " + nameOf(thrower)
+	}
+	if c.blame == none || c.has(report.WrongThread) && c.passedOver == none && c.signal != nil {
+		return ""
+	}
+	blamed := &c.frames[c.blame]
+	place := " in " + nameAndModule(&blamed.Frame)
+	if c.faulted && c.blame != c.start && c.frames[c.start].Function != "" {
+		return " in " + c.name(c.physical(c.start)) + ", called from " + nameAndModule(&blamed.Frame)
+	}
+	if caller := c.caller(); caller != none && !isApplication(&blamed.Frame) && !c.has(report.StackOverflow) {
+		place += ", called from " + c.name(caller)
+	}
+	return place
+}

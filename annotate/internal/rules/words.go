@@ -1,0 +1,140 @@
+package rules
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+)
+
+const (
+	// maxQuoted is how many characters of the input a message repeats.
+	maxQuoted = 200
+	// maxListed is how many things a message names before it counts the rest.
+	maxListed = 8
+)
+
+// nameOf returns what to call a frame in a sentence.
+func nameOf(f *report.Frame) string {
+	switch {
+	case f.Display != "":
+		return shortened(withoutParameters(f.Display))
+	case f.Function != "":
+		return shortened(f.Function)
+	case f.Module != "" && f.ModuleOffset != nil:
+		return f.Module + "+" + f.ModuleOffset.String()
+	case f.Module != "":
+		return f.Module
+	case f.PC != nil:
+		return "the code at " + f.PC.String()
+	default:
+		return "code with no name"
+	}
+}
+
+// withoutParameters drops the parameter list from a managed method's display name.
+func withoutParameters(display string) string {
+	depth := 0
+	for i, end := 0, len(display); i < end; i++ {
+		switch display[i] {
+		case '<':
+			depth++
+		case '>':
+			depth--
+		case '(':
+			if closing := strings.LastIndexByte(display, ')'); depth == 0 && i > 0 && closing > i {
+				return display[:i] + display[closing+1:]
+			}
+		}
+	}
+	return display
+}
+
+// nameAndModule adds the module to the name of a native frame.
+func nameAndModule(f *report.Frame) string {
+	if f.Kind != backtrace.Managed && f.Function != "" && f.Module != "" {
+		return nameOf(f) + " (" + f.Module + ")"
+	}
+	return nameOf(f)
+}
+
+// shortened returns text as one line of bounded length.
+func shortened(text string) string {
+	text, _, more := strings.Cut(strings.TrimSpace(text), "\n")
+	count := 0
+	for i := range text {
+		if count++; count > maxQuoted {
+			return text[:i] + "…"
+		}
+	}
+	if more {
+		return strings.TrimSpace(text) + " …"
+	}
+	return text
+}
+
+func quoted(text string) string { return `"` + strings.TrimRight(shortened(text), ".") + `"` }
+
+// listed joins things as a sentence would.
+func listed(things []string) string {
+	if len(things) > maxListed+1 {
+		things = append(things[:maxListed:maxListed], fmt.Sprintf("%d more", len(things)-maxListed))
+	}
+	if len(things) < 2 {
+		return strings.Join(things, "")
+	}
+	return strings.Join(things[:len(things)-1], ", ") + " and " + things[len(things)-1]
+}
+
+func counted(n int, thing string) string {
+	if n == 1 {
+		return "1 " + thing
+	}
+	return fmt.Sprintf("%d %ss", n, thing)
+}
+
+func sized(bytes int64) string {
+	switch {
+	case bytes >= 10<<20:
+		return fmt.Sprintf("%d MiB", bytes>>20)
+	case bytes >= 10<<10:
+		return fmt.Sprintf("%d KiB", bytes>>10)
+	default:
+		return counted(int(bytes), "byte")
+	}
+}
+
+func containsAny(text string, words ...string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
+}
+
+func hasAnyPrefix(text string, prefixes ...string) bool {
+	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
+}
+
+// after returns what follows the first of the markers that the text has, or "".
+func after(text string, markers ...string) string {
+	for _, marker := range markers {
+		if _, rest, found := strings.Cut(text, marker); found {
+			return strings.TrimSpace(rest)
+		}
+	}
+	return ""
+}
+
+// pattern returns a matcher that is compiled when it is first used.
+func pattern(expression string) func(string) []string {
+	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	return func(text string) []string { return compiled().FindStringSubmatch(text) }
+}
+
+func appendNew(list []string, item string) []string {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
