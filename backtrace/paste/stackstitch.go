@@ -18,7 +18,7 @@ func init() { register(dialect{rank: distinct, marks: []string{" · "}, start: s
 const stackstitchSource backtrace.Source = "stackstitch"
 
 var (
-	ownEnvironment = guarded(" · ", ` · [\d,]+ (?:thread|stack)s?(?: · signature \S+)?$`)
+	ownEnvironment = guarded(" · ", "(?:core|createdump|text) · (?:`?SIG\\S+ · )?[\\d,]+ (?:thread|stack)")
 	ownHeading     = pattern(`^(?:Thread (\d+)|Stack(?: \d+)?)(?: "(.*)")?( \(crashed\))?$`)
 	ownException   = guarded("xception ", `^(Inner e|E)xception (\S+)$`)
 	ownRow         = pattern(`^(?:→ )?(\d+) +(native|managed|jit|r2r|aot|stub|signal|unknown) +(\S.*)$`)
@@ -59,7 +59,7 @@ func startStackstitch(p *parser) func(line) bool { return (&stackstitchReader{pa
 func (r *stackstitchReader) read(l line) bool {
 	_, _, isForeignRow := cutNumber(l.body)
 	switch {
-	case strings.Contains(l.body, " · ") && ownEnvironment(strings.ReplaceAll(l.body, "`", "")) != nil:
+	case ownEnvironment(l.body) != nil:
 		r.finish()
 		r.begin(l)
 	case r.report == nil:
@@ -80,12 +80,14 @@ func (r *stackstitchReader) read(l line) bool {
 
 func (r *stackstitchReader) begin(l line) {
 	r.report = r.newProcess(stackstitchSource)
-	l.body = strings.ReplaceAll(strings.TrimLeft(strings.TrimPrefix(l.body, "Environment:"), "* "), "`", "")
-	r.messages.add(l, false) // it has the runtime's version
-	for part := range strings.SplitSeq(l.body, " · ") {
+	environment := strings.TrimLeft(strings.TrimPrefix(l.body, "Environment:"), "* ")
+	for part := range strings.SplitSeq(strings.ReplaceAll(environment, "`", ""), " · ") {
 		switch arch := backtrace.Arch(part); {
 		case arch.PC() != backtrace.NoRegister || arch == backtrace.LoongArch64:
 			r.report.arch[arch] += certain
+		case strings.HasPrefix(part, ".NET "):
+			l.body = ".NET Version: " + strings.TrimPrefix(part, ".NET ") // as the runtime's own messages have it
+			r.messages.add(l, false)
 		case strings.HasPrefix(part, "SIG"):
 			r.report.Signal = &backtrace.Signal{Name: part}
 		}

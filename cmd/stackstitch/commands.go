@@ -159,9 +159,9 @@ func runAudit(_ context.Context, in *invocation) error {
 	return err
 }
 
-const packContents = "It contains the report, with exception messages and file paths; the threads' registers; the parts of\n" +
-	"their stacks, the runtime's records and the binaries that were read; and what was found in pasted text.\n" +
-	"It has no environment variables and no command-line arguments."
+const packContents = "It contains the report, the threads' registers, pasted rows, and the pieces of memory and of binaries\n" +
+	"that the report read. It does not contain the environment or the command line. It may still hold\n" +
+	"private data: exception messages, paths, and whatever lay in those pieces of the stacks."
 
 func runPack(ctx context.Context, in *invocation) error {
 	if in.output == "" || in.output == "-" {

@@ -193,7 +193,7 @@ func (p *page) transition(t report.Transition) phrase {
 var breaks = map[report.Code]string{
 	report.IdenticalFrame: `gdb stops here: "previous frame identical to this frame"`,
 	report.InnerFrame:     `gdb stops here: "previous frame inner to this frame"`,
-	report.DebuggerBreak:  "the debugger stops here",
+	report.DebuggerBreak:  "debuggers may stop here",
 	report.GarbageFrames:  "the debugger's further rows are stack words, not frames",
 }
 
@@ -266,7 +266,10 @@ func (p *page) summary(t *report.Thread, s span) string {
 	words := count(len(frames), "frame")
 	switch s.fold {
 	case recursion:
-		words = fmt.Sprintf("%s %s (%s)", repeats(s.start-s.period, s.start-1), count(len(frames)/s.period, "more time"), words)
+		total := " (" + words + ")"
+		if words = repeats(s.start-s.period, s.start-1) + " " + count(len(frames)/s.period, "more time"); s.period > 1 {
+			words += total
+		}
 	case tooMany:
 		words += " left out; --format json has them"
 	case nameless:

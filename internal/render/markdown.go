@@ -91,13 +91,11 @@ func (p *page) markdownHead(open []alike) string {
 	findings, rest := first(p, p.Findings, p.limits.findings, "finding")
 	for i := range findings {
 		f := &findings[i]
-		p.line(fmt.Sprintf(`**\[%d\]** `, i+1), inert.Code(p.name(string(f.Code))), dot, prose(p.circumstances(f)), "\n")
-		// The label keeps the message from the start of a line.
-		p.line("> **Why:** ", prose(p.sentence(f.Message)))
+		p.line(fmt.Sprintf(`**\[%d\]** `, i+1), inert.Code(p.name(string(f.Code))),
+			" (", prose(p.circumstances(f)), "): ", prose(p.sentence(f.Message)), "\n")
 		if f.Next != "" {
-			p.line(">\n> **Next:** ", prose(p.sentence(f.Next)))
+			p.line("**Next:** ", prose(p.sentence(f.Next)), "\n")
 		}
-		p.line()
 		var commands []string
 		for _, command := range p.commands(f) {
 			commands = append(commands, command.text)

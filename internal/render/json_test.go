@@ -1,0 +1,28 @@
+package render
+
+import (
+	"encoding/json"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+)
+
+// The frames are made by reflection, so a field that the writer lacks fails this test.
+func TestJSONIsWhatTheStandardEncoderWrites(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		r := sample()
+		r.Threads[0].Frames = rapid.SliceOfN(rapid.Make[report.Frame](), 1, 2).Draw(t, "frames")
+		want, err := json.Marshal(r)
+		require.NoError(t, err)
+		require.JSONEq(t, string(want), rendered(t, r, Options{Format: JSON}))
+	})
+}
+
+func TestJSONOfLittle(t *testing.T) {
+	got := rendered(t, &report.Report{Verdict: "List<T> & co", Findings: []report.Finding{}}, Options{Format: JSON})
+	require.JSONEq(t, `{"schema": 0, "tool": "", "verdict": "List<T> & co", "findings": [], "threads": []}`, got)
+	require.Contains(t, got, "List<T> & co")
+}
