@@ -88,7 +88,7 @@ func (d *dossier) read(ctx context.Context, names []string, options Options) err
 }
 
 func (d *dossier) findSources(in *input.Input, options Options, perfMap walk.PerfMap) {
-	options.Sysroot = cmp.Or(options.Sysroot, in.Sysroot)
+	options.Sysroot, options.Images = cmp.Or(options.Sysroot, in.Sysroot), slices.Concat(options.Images, in.Images)
 	for _, process := range in.Crash.Processes {
 		finder := d.finder(process, options)
 		d.sources[process] = walk.Sources{Images: finder, Symbols: symbols.New(finder), PerfMap: perfMap}

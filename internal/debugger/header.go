@@ -23,6 +23,9 @@ type header struct {
 	Arch    string `json:"arch"`
 	PID     int    `json:"pid"`
 	Sysroot string `json:"sysroot"`
+	// Program and Core are files on this machine.
+	Program string `json:"program"`
+	Core    string `json:"core"`
 	// Auxv has entries of the auxiliary vector by their names.
 	Auxv    map[string]backtrace.Address `json:"auxv"`
 	Threads []thread                     `json:"threads"`
@@ -40,7 +43,6 @@ type thread struct {
 }
 
 type signal struct {
-	// Thread is 0 when the debugger does not know which one took the signal.
 	Thread int `json:"thread"`
 	Number int `json:"number"`
 	// Code and Detail are si_code and the word after it, where the debugger has a siginfo.
@@ -95,7 +97,7 @@ func (h *header) process(m *remoteMemory) (*backtrace.Process, error) {
 				thread.Registers.Set(r, value)
 			}
 		}
-		if h.Signal != nil && h.Signal.Thread != 0 && h.Signal.Thread == t.ID {
+		if h.Signal != nil && h.Signal.Thread == t.ID {
 			thread.Crashed, thread.Signal = true, process.Signal
 		}
 		process.Threads = append(process.Threads, thread)
@@ -109,8 +111,7 @@ func (s *signal) describe(arch backtrace.Arch) *backtrace.Signal {
 	if s == nil {
 		return nil
 	}
-	// createdump leaves zeros where the runtime gave it only the signal's number.
-	if s.Code != nil && (*s.Code != 0 || s.Detail != 0) {
+	if s.Code != nil {
 		fields := []int32{int32(s.Number), 0, *s.Code, 0}[:2+arch.WordSize()/4] // with errno, and padding to a word
 		info, _ := binary.Append(nil, binary.LittleEndian, fields)              // they have a fixed size
 		if described := abi.ReadSignal(arch, cursor.Over(binary.LittleEndian.AppendUint64(info, uint64(s.Detail)))); described != nil {

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -33,6 +34,8 @@ type Session struct {
 	Process *backtrace.Process
 	// Sysroot is the folder that the debugger takes for the root of the process's machine, or empty.
 	Sysroot string
+	// Program and Core are the files on this machine that the debugger has open, or empty.
+	Program, Core string
 
 	memory *remoteMemory
 }
@@ -54,7 +57,10 @@ func Attach(answers *bufio.Reader, requests io.Writer) (*Session, error) {
 	if err := json.Unmarshal(text, &h); err != nil {
 		return nil, fmt.Errorf("the debugger's description of the process cannot be read: %w", err)
 	}
-	s := &Session{Sysroot: h.Sysroot, memory: &remoteMemory{answers: answers, requests: requests, pages: map[backtrace.Address][]byte{}}}
+	s := &Session{
+		Sysroot: h.Sysroot, Program: h.Program, Core: h.Core,
+		memory: &remoteMemory{answers: answers, requests: requests, pages: map[backtrace.Address][]byte{}},
+	}
 	if s.Process, err = h.process(s.memory); err != nil {
 		return nil, err
 	}
@@ -73,6 +79,25 @@ func readLine(r *bufio.Reader) ([]byte, error) {
 		}
 	}
 	return nil, fmt.Errorf("the debugger's description of the process is longer than the limit of %d MiB", maxHeader>>20)
+}
+
+// Adopt takes from the notes of the debugger's core what it does not pass on: lldb reads no list of mapped files,
+// so knows of no assembly, and gdb turns down createdump's. It does nothing if the core is of another process.
+func (s *Session) Adopt(dumped *backtrace.Process) {
+	p := s.Process
+	byID := map[int]*backtrace.Thread{}
+	for _, thread := range dumped.Threads {
+		byID[thread.ID] = thread
+	}
+	if dumped.Arch != p.Arch || slices.ContainsFunc(p.Threads, func(t *backtrace.Thread) bool { return byID[t.ID] == nil }) {
+		return
+	}
+	p.Modules, p.Regions, p.Entry, p.Arguments = dumped.Modules, dumped.Regions, dumped.Entry, dumped.Arguments
+	p.Signal, p.PointerAuthMask, p.MissingBytes = dumped.Signal, dumped.PointerAuthMask, dumped.MissingBytes
+	for _, thread := range p.Threads {
+		thread.Crashed, thread.Signal = byID[thread.ID].Crashed, byID[thread.ID].Signal
+	}
+	s.memory.distrustZeros(p)
 }
 
 // Err returns why the debugger stopped answering. From then on memory was taken to be absent.

@@ -44,8 +44,9 @@ type Input struct {
 	Pack backtrace.File
 	// CutShort is set when a compressed stream ended too soon, and the input is what came before.
 	CutShort bool
-	// Sysroot is where a debugger looks for the process's files, or empty.
+	// Sysroot and Images are where a debugger has the process's files.
 	Sysroot string
+	Images  []string
 
 	file    *paged.Reader // nil for text
 	session *debugger.Session
@@ -119,18 +120,6 @@ func (in *Input) read(s *source, options Options) error {
 		return err
 	}
 	return fmt.Errorf("it has more than the limit of %d layers of compression", maxLayers)
-}
-
-func (in *Input) attach(answers *bufio.Reader, s *source) error {
-	if s.peer == nil {
-		return errors.New("this is what the stitch command sends, and no debugger is there to answer")
-	}
-	session, err := debugger.Attach(answers, s.peer)
-	if err != nil {
-		return err
-	}
-	in.session, in.Sysroot, in.Crash = session, session.Sysroot, &backtrace.Crash{Processes: []*backtrace.Process{session.Process}}
-	return nil
 }
 
 // Err returns the first failure to read the file, such as its shrinking. Memory takes that for bytes that the

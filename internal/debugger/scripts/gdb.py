@@ -40,9 +40,9 @@ class StitchTarget:
         self.files = self.ask("info files")
         self.is_core = "Local core dump file" in self.files
         self.is_remote = not self.is_core and "Native process" not in self.files
-        self.regions, self.held = [], []
-        if self.is_core:
-            self.list_core()
+        sections = self.ask("maint info sections") if self.is_core else ""
+        held = re.findall(r"(0x\w+)->(0x\w+) at \w+: load\w+ .*HAS_CONTENTS", sections)
+        self.held = sorted((int(start, 16), int(end, 16)) for start, end in held)
 
     @staticmethod
     def ask(command):
@@ -55,15 +55,6 @@ class StitchTarget:
     def id(thread):
         pid, lwp, tid = thread.ptid
         return lwp or tid or pid
-
-    def list_core(self):
-        sections = re.findall(r"(0x\w+)->(0x\w+) at \w+: load\w+ (.*)", self.ask("maint info sections"))
-        for start, end, flags in sections:
-            access = "r" + "w" * ("READONLY" not in flags) + "x" * ("CODE" in flags)
-            self.regions.append({"start": start, "end": end, "access": access})
-            if "HAS_CONTENTS" in flags:
-                self.held.append((int(start, 16), int(end, 16)))
-        self.held.sort()
 
     def read(self, address, size):
         # gdb fills what a core lacks with zeros, or from files that it has not checked.
@@ -82,18 +73,19 @@ class StitchTarget:
         if sysroot.startswith("target:"):
             sysroot = "" if self.is_remote else sysroot[len("target:") :]
         header["sysroot"] = sysroot or ("" if self.is_remote else "/")
+        header["program"] = gdb.current_progspace().filename or ""
+        header["core"] = "".join(re.findall(r"Local core dump file:\s*`(.*)',\s+file type", self.files))
         header["auxv"] = dict(re.findall(r"(?m)^\d+ +(AT_\w+) .*? (0x[0-9a-f]+)(?: |$)", self.ask("info auxv")))
 
-        header["mappings"] = []
+        header["mappings"], header["regions"] = [], []
         row = r"(?m)^ *(0x\w+) +(0x\w+) +0x\w+ +(0x\w+) *(?:([r-][w-][x-])[ps] *)?(.*)$"
         for start, end, offset, access, path in re.findall(row, self.ask("info proc mappings")):
             header["mappings"].append({"start": start, "end": end, "offset": offset, "path": path.strip()})
             if access:
-                self.regions.append({"start": start, "end": end, "access": access})
-        header["regions"] = self.regions
+                header["regions"].append({"start": start, "end": end, "access": access})
         if not header["mappings"]:
             header["libraries"] = [
-                {"path": self.target_path(path or gdb.current_progspace().filename, sysroot), "text_start": start, "text_end": end}
+                {"path": self.target_path(path or header["program"], sysroot), "text_start": start, "text_end": end}
                 for start, end, path in re.findall(r"(?m)(0x\w+) - (0x\w+) is \.text(?: in (.*))?$", self.files)
             ]
         self.add_threads(header)
@@ -118,9 +110,6 @@ class StitchTarget:
         finally:
             current.switch()
             frame.select()
-        last = gdb.convenience_variable("_exitsignal")
-        if self.is_core and last is not None and stitch_is_fault(int(last), True):
-            signals.append({"number": int(last)})
         if signals:
             header["signal"] = signals[0]
 
@@ -143,7 +132,7 @@ class StitchTarget:
             signal = {"thread": self.id(thread), "number": number, "code": int(info["si_code"]), "detail": hex(detail % (1 << 64))}
         except gdb.error:
             return []
-        return [signal] if stitch_is_fault(number, self.is_core) else []
+        return [signal] if stitch_is_fault(number) else []
 
 
 Stitch()

@@ -44,15 +44,19 @@ def stitch_header(debugger, process):
     is_core = "core" in (process.GetPluginName() or "")
     header = {"debugger": "lldb", "arch": target.GetTriple().split("-")[0], "pid": process.GetProcessID()}
     header["threads"] = [stitch_thread(thread) for thread in process]
-    signals = [signal for thread in process for signal in stitch_signal(thread) if stitch_is_fault(signal["number"], is_core)]
+    signals = [signal for thread in process for signal in stitch_signal(thread) if stitch_is_fault(signal["number"])]
     if signals:
         header["signal"] = signals[0]
 
     entry = target.GetModuleAtIndex(0).GetObjectFileEntryPointAddress().GetLoadAddress(target)
     header["auxv"] = {} if entry == lldb.LLDB_INVALID_ADDRESS else {"AT_ENTRY": hex(entry)}
-    # These are the paths of the files that lldb found, on this machine.
-    header["sysroot"] = "/"
-    if not is_core and stitch_add_local(header, process):
+    status = lldb.SBCommandReturnObject()
+    debugger.GetCommandInterpreter().HandleCommand("platform status", status)
+    sysroot = "".join(re.findall(r"Sysroot: (.*)", status.GetOutput() or "")).rstrip("/")
+    header["sysroot"], header["program"] = sysroot or "/", target.GetExecutable().fullpath or ""
+    if is_core:
+        header["core"] = stitch_core(process)
+    elif stitch_add_local(header, process):
         return header
 
     header["regions"], header["libraries"] = [], []
@@ -64,8 +68,25 @@ def stitch_header(debugger, process):
     for module in target.module_iter():
         base = module.GetObjectFileHeaderAddress().GetLoadAddress(target)
         if base != lldb.LLDB_INVALID_ADDRESS:
-            header["libraries"].append({"path": module.GetFileSpec().fullpath or "", "base": hex(base)})
+            path = module.GetFileSpec().fullpath or ""
+            header["libraries"].append({"path": path[len(sysroot) :] if path.startswith(sysroot + "/") else path, "base": hex(base)})
     return header
+
+
+def stitch_core(process):
+    """Returns the path of the core. An older lldb does not tell it, but has the file mapped."""
+    if hasattr(process, "GetCoreFile"):
+        return process.GetCoreFile().fullpath or ""
+    try:
+        with open("/proc/self/maps", errors="replace") as maps:
+            paths = re.findall(r"(?m) 0+ \S+ \d+ +(/.*)$", maps.read())
+        for path in filter(os.path.isfile, paths):
+            with open(path, "rb") as file:
+                if re.match(rb"(?s)\x7fELF.{12}\x04\0", file.read(18)):
+                    return path
+    except OSError:
+        pass
+    return ""
 
 
 def stitch_add_local(header, process):

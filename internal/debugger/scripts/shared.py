@@ -3,11 +3,10 @@
 STITCH_BINARY = "BINARY"
 
 
-def stitch_is_fault(number, is_core):
+def stitch_is_fault(number):
     """Tells the signals that end a process from those that a debugger or the runtime pauses it with."""
     sigint, sigtrap, sigstop, first_realtime = 2, 5, 19, 32
-    pauses = (sigstop,) if is_core else (sigstop, sigint, sigtrap)
-    return 0 < number < first_realtime and number not in pauses
+    return 0 < number < first_realtime and number not in (sigint, sigtrap, sigstop)
 
 
 def stitch_run(header, thread, flags, read):
