@@ -161,7 +161,7 @@ func (r *run) straight(at place, s *state) {
 // left to wait its turn.
 func (r *run) yields(in *disasm.Instruction, s *state) bool {
 	switch next := after(in); {
-	case in.Flow == disasm.Continues && !(r.merging && r.joins[next.address]):
+	case in.Flow == disasm.Continues && (!r.merging || !r.joins[next.address]):
 		return false
 	case r.merging || r.defers != nil && r.defers(in, s):
 		r.arrive(next, s)
