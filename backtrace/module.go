@@ -21,6 +21,7 @@ type Module struct {
 // Mapping is a range of addresses that shows a file from FileOffset on.
 type Mapping struct {
 	Range
+	// FileOffset is -1 where the input gives the range alone.
 	FileOffset int64
 }
 
@@ -30,7 +31,7 @@ func (m *Module) Name() string { return m.Path[strings.LastIndexAny(m.Path, `/\`
 // FileOffset returns the position in the module's file that is mapped at a.
 func (m *Module) FileOffset(a Address) (int64, bool) {
 	for _, mapping := range m.Mappings {
-		if mapping.Contains(a) {
+		if mapping.Contains(a) && mapping.FileOffset >= 0 {
 			return mapping.FileOffset + int64(a-mapping.Start), true
 		}
 	}

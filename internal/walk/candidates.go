@@ -63,6 +63,12 @@ func (w *walker) simulated(s *step) iter.Seq[*step] {
 				return
 			}
 		}
+		// The runtime's small stubs end in a jump through a register, which no simulation can follow.
+		if s.pc.Interrupted() && w.namesOf(s.site)[0].Kind == backtrace.Stub {
+			if caller := w.callerAtEntry(s, report.ByPrologue); caller != nil {
+				yield(caller)
+			}
+		}
 	}
 }
 

@@ -15,11 +15,14 @@ var (
 	errNoProgress = errors.New("its unwind information leads back down the stack")
 )
 
-// notCodeError is a return address that cannot be one.
-type notCodeError struct{ address backtrace.Address }
+// overwrittenError is a return address that cannot be one.
+type overwrittenError struct {
+	address backtrace.Address
+	flaw    string
+}
 
-func (e notCodeError) Error() string {
-	return fmt.Sprintf("its return address, %v, is not in any code, so the stack may have been overwritten", e.address)
+func (e overwrittenError) Error() string {
+	return fmt.Sprintf("its return address, %v, %s, so the stack may have been overwritten", e.address, e.flaw)
 }
 
 // exactCaller returns the caller that a signal frame or an unwind table gives.
@@ -91,16 +94,7 @@ func (w *walker) check(s, caller *step) error {
 		return errNoProgress
 	}
 	if caller.executable == no {
-		return notCodeError{caller.pc.Address()}
+		return overwrittenError{caller.pc.Address(), "is not in any code"}
 	}
 	return nil
-}
-
-// doubts reports whether a table's answer should be held against the instructions'.
-func (w *walker) doubts(s, caller *step) bool {
-	// An EHABI entry holds only in the body of a function, and also covers any function after it that has none.
-	if caller.by == report.ByEHABI && s.pc.Interrupted() {
-		return true
-	}
-	return caller.afterCall == no && caller.trampoline == nil
 }

@@ -26,15 +26,8 @@ const (
 	confirmed
 )
 
-// inferCaller finds the caller of a frame whose table is missing, or gave the doubtful answer byTable.
-// It returns nil if it knows no better.
-func (w *walker) inferCaller(s, byTable *step) *step {
-	if byTable != nil && w.check(s, byTable) != nil {
-		byTable = nil
-	}
-	if byTable != nil {
-		return w.secondOpinion(s, byTable)
-	}
+// inferCaller finds the caller of a frame whose table is missing or wrong, or returns nil.
+func (w *walker) inferCaller(s *step) *step {
 	var plausible *step
 	for candidate := range w.candidates(s) {
 		// A weaker source is often confirmed for having skipped the very frames that cannot be checked.
@@ -64,20 +57,29 @@ func (w *walker) inferCaller(s, byTable *step) *step {
 	return recorded
 }
 
-// secondOpinion returns the caller that the instructions give, if that is not byTable and does better.
-func (w *walker) secondOpinion(s, byTable *step) *step {
+// secondOpinion holds a table's answer against the instructions, where there is reason to doubt it.
+func (w *walker) secondOpinion(s, byTable *step) (*step, error) {
+	followsNoCall := byTable.followsNoCall() && !w.hasRecord(byTable)
+	// An EHABI entry holds only in the body of a function, and also covers any function after it that has none.
+	if !followsNoCall && (byTable.by != report.ByEHABI || !s.pc.Interrupted()) {
+		return byTable, nil
+	}
 	for candidate := range w.simulated(s) {
 		if candidate.pc == byTable.pc && candidate.floor == byTable.floor {
-			return nil
+			break
 		}
 		if w.admits(s, candidate) && w.trial(candidate, maxNestedInferences) == confirmed {
-			return candidate
+			return candidate, nil
 		}
 	}
-	if byTable.afterCall == no && byTable.trampoline == nil && w.trial(byTable, maxNestedInferences) != confirmed {
-		return w.inferCaller(s, nil)
+	if !followsNoCall {
+		return byTable, nil
 	}
-	return nil
+	if w.trial(byTable, maxNestedInferences) != confirmed {
+		return nil, overwrittenError{byTable.pc.Address(), "follows no call"}
+	}
+	byTable.by = report.ByScan // the walk goes on from it, but it may have been changed
+	return byTable, nil
 }
 
 // preferRecord turns an inferred caller into an exact one, if the runtime recorded the same call.
@@ -124,7 +126,7 @@ func (w *walker) trial(s *step, inferences int) outcome {
 			return refuted
 		case err != nil:
 			return w.trialByInference(s, inferences)
-		case w.passesRecord(s, caller), caller.afterCall == no && caller.trampoline == nil:
+		case w.passesRecord(s, caller), caller.followsNoCall():
 			return refuted
 		case caller.pc.Interrupted() && caller.executable == no && s.by.Inferred():
 			return refuted // any words at all can be read as a signal frame

@@ -3,6 +3,7 @@ package walk
 import (
 	"iter"
 	"slices"
+	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -21,6 +22,9 @@ func (t *Target) addPasted(stack *Stack) {
 		stack.Frames, stack.End, stack.EndReason = rows, report.EndOfPaste, ""
 	}
 	stack.Exception = pastedException(pasted.Exception)
+	if stack.End == report.EndOfPaste && len(pasted.Notes) > 0 {
+		stack.EndReason = "The paste ends with rows that are not frames: " + strings.Join(pasted.Notes, "; ")
+	}
 }
 
 func pastedException(exception *backtrace.Exception) *report.Exception {
@@ -117,7 +121,7 @@ func rowFrame(row *backtrace.Frame) report.Frame {
 		Kind: row.Kind, FoundBy: report.ByPaste, SP: row.SP, Inlined: row.Inlined,
 		Function: row.Function, Parameters: row.Parameters, FunctionOffset: row.FunctionOffset,
 		Module: (&backtrace.Module{Path: row.Module}).Name(), ModuleOffset: row.ModuleOffset,
-		File: row.File, Line: row.Line, ILOffset: row.ILOffset,
+		File: row.File, Line: row.Line, ILOffset: row.ILOffset, Token: report.Token(row.Token),
 		Repeats: row.Repeats, Notes: row.Notes, Unreadable: row.Unreadable,
 	}
 	for _, argument := range row.Arguments {

@@ -29,7 +29,7 @@ func TestNamesPastedRowsFromImages(t *testing.T) {
 
 func TestGivesNoNamesFromAnImageThatContradictsThePaste(t *testing.T) {
 	text := "#0  0x00007f0000000754 in __decode () from /lib/libcodec.so\n#1  0x00007f0000000379 in ?? () from /lib/libcodec.so\n"
-	assert.Equal(t, []string{"decode by pasted", "<native> by pasted"}, outline(walkPaste(t, text, fixtures(t))[0]))
+	assert.Equal(t, []string{"__decode by pasted", "<native> by pasted"}, outline(walkPaste(t, text, fixtures(t))[0]))
 }
 
 func TestNamesAKernelLineByItsMapping(t *testing.T) {

@@ -122,6 +122,9 @@ func (t *Target) debugFile(module *backtrace.Module, image io.ReaderAt) io.Reade
 // offset returns where in its module the site's instruction lies.
 func (s *site) offset() backtrace.Offset { return backtrace.Offset(s.pc.Lookup() - s.module.Base) }
 
+// followsNoCall reports whether the site is a return address that no call, and no kernel, can have stored.
+func (s *site) followsNoCall() bool { return s.afterCall == no && s.trampoline == nil }
+
 func (s *site) isManaged() bool { return s.code != nil && s.code.Kind != managed.StubCode }
 
 // hasTable reports whether unwind information describes the site.

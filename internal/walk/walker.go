@@ -123,13 +123,15 @@ func (w *walker) callerOf(s *step) (*step, error) {
 	if recorded := w.overrulingRecord(s, caller); recorded != nil {
 		return recorded, nil
 	}
-	if err == nil && !w.doubts(s, caller) {
-		return caller, nil
+	if err == nil {
+		if caller, err = w.secondOpinion(s, caller); err == nil {
+			return caller, nil
+		}
 	}
-	if inferred := w.inferCaller(s, caller); inferred != nil {
+	if inferred := w.inferCaller(s); inferred != nil {
 		return inferred, nil
 	}
-	return caller, err
+	return nil, err
 }
 
 // returnTo makes the caller of s from registers whose PC holds a return address.

@@ -41,6 +41,9 @@ func TestEndsWithAReason(t *testing.T) {
 		"a return address is overwritten": {
 			func(l *lab) { l.stack(junk, 0x4141414141414141) }, report.NoCaller, "0x4141414141414141, is not in any code",
 		},
+		"a return address is changed": {
+			func(l *lab) { l.stack(junk, inTwice+4, junk, junk) }, report.NoCaller, "follows no call",
+		},
 		"the image is missing": {
 			func(l *lab) { l.stack(junk, junk); delete(l.images, "libcodec.so") }, report.MissingImage, "libcodec.so",
 		},
@@ -54,6 +57,12 @@ func TestEndsWithAReason(t *testing.T) {
 			assert.Contains(t, stack.EndReason, test.reason)
 		})
 	}
+}
+
+func TestAChangedReturnAddressIsAGuessAtBest(t *testing.T) {
+	l := newLab(t, backtrace.X64)
+	l.stack(junk, inTwice-1, junk, inEntry)
+	assert.Equal(t, "twice by scan", outline(l.walk(registers{"rip": library + 0x354}))[1])
 }
 
 func TestPassesACallThroughNull(t *testing.T) {
@@ -91,6 +100,13 @@ func TestPassesAStub(t *testing.T) {
 			assert.Equal(t, report.Complete, stack.End)
 		})
 	}
+}
+
+func TestPassesAStubThatJumpsThroughARegister(t *testing.T) {
+	l := newLab(t, backtrace.X64)
+	l.memory.Write(generated, []byte{0x48, 0x8b, 0x07, 0x48, 0x8b, 0x40, 0x40, 0xff, 0xe0}) // two loads; jmp rax
+	l.stack(inTwice, junk, inEntry, junk, junk, inEntry)
+	assert.Equal(t, "twice by prologue", outline(l.walk(registers{"rip": generated + 3, "rbp": stackTop + 32}))[1])
 }
 
 // signalFrame writes an x64 kernel's frame for a SIGSEGV at address 0xc, and returns its trampoline.
