@@ -19,7 +19,7 @@ import (
 )
 
 // maxRunTime ends a program that fails to die.
-const maxRunTime = 3 * time.Minute
+const maxRunTime = 2 * time.Minute
 
 // DumpType is the kind of dump that createdump writes.
 type DumpType int

@@ -38,7 +38,9 @@ namespace Zoo
             foreach (StackFrame frame in new StackTrace(1, true).GetFrames())
             {
                 MethodBase method = frame.GetMethod();
-                if (method == null) continue;
+                // An extern method is in the trace, but has no frame.
+                if (method == null || method.Attributes.HasFlag(MethodAttributes.PinvokeImpl)
+                    || method.DeclaringType != null && method.MethodImplementationFlags.HasFlag(MethodImplAttributes.InternalCall)) continue;
                 int token = method.DeclaringType == null ? 0 : method.MetadataToken;
                 text.Append($"frame\t{method.Module.ScopeName}\t{token}\t{frame.GetFileLineNumber()}\t{method.Name}\n");
             }
@@ -120,6 +122,7 @@ namespace Zoo
 
         static volatile int sink;
         static Timer timer;
+        static event Func<int> Bell;
 
         static async Task<int> Inner()
         {
@@ -224,9 +227,9 @@ namespace Zoo
 
         static void Multicast()
         {
-            Action bell = () => sink++;
-            bell += () => sink = Keeper.Park("multicast delegate");
-            bell();
+            Bell += () => sink;
+            Bell += () => Keeper.Park("multicast delegate");
+            sink = Bell();
         }
 
         [MethodImpl(NoInline)]
@@ -243,7 +246,7 @@ namespace Zoo
             () => sink = ((IAnimal)new Goat()).Groom(),
             () => Array.Sort(new[] { new Pen<string, int> { Key = "shared struct" }, new Pen<string, int> { Key = "shared struct" } }),
             () => sink = new[] { new Pen<int, float>(), new Pen<int, float>() }.Max().Key,
-            () => Console.WriteLine((object)new Pen<Goat, Guid>()),
+            () => sink = string.Concat((object)new Pen<Goat, Guid>()).Length,
             () => sink = Census.Count,
             () => sink = Activator.CreateInstance<Egg>()[0],
             () => typeof(Shapes).GetMethod(nameof(Reflected), BindingFlags.NonPublic | BindingFlags.Static)
