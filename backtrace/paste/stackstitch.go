@@ -24,7 +24,7 @@ var (
 	ownRow         = pattern(`^(?:→ )?(\d+) +(native|managed|jit|r2r|aot|stub|signal|unknown) +(\S.*)$`)
 	ownCycle       = guarded("… frame", `^\d+ +… frames? (\d+)(?: to (\d+))? repeats? ([\d,]+) more times`)
 	ownPlace       = pattern(`^(.+)\+(0x[0-9a-f]+)$`)
-	ownOffsets     = pattern(`^(?:(.+) \[(no id|[0-9A-Za-z]+)\] )?((?:\d+[=!^]0x[0-9a-f]+ ?)+)$`)
+	ownOffsets     = pattern(`^(?:(.+) \[(no id|[0-9A-Za-z]+)\] )?((?:\d+[=!^:]0x[0-9a-f]+ ?)+)$`)
 	ownModule      = pattern(`^(no id|[0-9A-Za-z]+) +(?:verified|unverified|missing|mismatch) +(\S.*)$`)
 )
 
@@ -187,6 +187,8 @@ func readOwnCells(frame *backtrace.Frame, cells string) {
 		switch file, line, isLocation := cutLocation(cell); {
 		case cell == "inlined":
 			frame.Inlined = true
+		case strings.HasPrefix(cell, "IL_"):
+			frame.ILOffset = new(integer("0x" + strings.TrimPrefix(cell, "IL_")))
 		case hasAnyPrefix(cell, "inferred from", "guess, "):
 			frame.Notes = []string{"the next frame: " + cell}
 		case frame.File != "" || frame.Module != "" || strings.ContainsAny(cell, " ="):
@@ -204,7 +206,8 @@ func (r *stackstitchReader) addFrame(number int, frame backtrace.Frame, l line) 
 	r.add(s.stack, frame, l)
 }
 
-// readOffsets reads "libc.so.6 [id] 0!0x1e656 1=0x5e0b4", or its continuation.
+// readOffsets reads "libc.so.6 [id] 0!0x1e656 1=0x5e0b4", or its continuation. The sign marks a return
+// address (=), an interrupted one (!), the signal trampoline (^) or a method's token (:).
 func (r *stackstitchReader) readOffsets(l line) bool {
 	m := ownOffsets(l.body)
 	if m != nil && m[1] != "" {
@@ -216,13 +219,18 @@ func (r *stackstitchReader) readOffsets(l line) bool {
 	}
 	s := r.first
 	for entry := range strings.FieldsSeq(m[3]) {
-		at := strings.IndexAny(entry, "=!^")
+		at := strings.IndexAny(entry, "=!^:")
 		number := integer(entry[:at])
 		if _, inTable := s.index[number]; !inTable {
 			r.addFrame(number, backtrace.Frame{Module: r.module.Path}, l)
 		}
 		frame := &s.Pasted.Frames[s.index[number]]
-		frame.Module, frame.ModuleID, frame.ModuleOffset = r.module.Path, r.module.ID, hexOffset(entry[at+1:])
+		frame.Module, frame.ModuleID = r.module.Path, r.module.ID
+		if entry[at] == ':' {
+			frame.Token = uint32(integer(entry[at+1:]))
+			continue
+		}
+		frame.ModuleOffset = hexOffset(entry[at+1:])
 		if s.interrupted[number] = entry[at] == '!'; entry[at] == '^' {
 			frame.Kind = backtrace.Trampoline
 		}

@@ -9,10 +9,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/backtrace/paste"
 )
 
 // ownReport returns what the renderer's tests expect it to write, so that neither side changes alone.
-func ownReport(t *testing.T, name string) string {
+func ownReport(t testing.TB, name string) string {
 	text, err := os.ReadFile("../../internal/render/testdata/" + name)
 	require.NoError(t, err)
 	return string(text)
@@ -68,12 +69,15 @@ func TestOwnReportSaysWhatItLacks(t *testing.T) {
 Thread 1 (crashed)
      0          … 3 frames of System.Private.CoreLib.dll
    → 3  native  libshop.so+0x10
+     4  jit     0x7f9d4e892314   Shop.dll  token 0x0600000d; IL_001f
 
 Frame offsets:
   libshop.so [abcd] 3!0x10
+  Shop.dll [BBA10C9Ea000] 4:0x0600000d
 `)
 	frames := crash.Processes[0].Threads[0].Pasted.Frames
-	require.Len(t, frames, 1)
+	require.Len(t, frames, 2)
+	assert.Equal(t, []any{"BBA10C9Ea000", uint32(0x0600000d), 0x1f}, []any{frames[1].ModuleID, frames[1].Token, *frames[1].ILOffset})
 	assert.Equal(t, []string{"folded in the report: frames 0 to 2"}, frames[0].Notes)
 }
 
@@ -85,4 +89,13 @@ func TestOwnReportEnds(t *testing.T) {
 		require.Len(t, crash.Processes, 2)
 		assert.Equal(t, "poll", crash.Processes[1].Threads[0].Pasted.Frames[0].Function)
 	}
+}
+
+func FuzzOwnReport(f *testing.F) {
+	f.Add(ownReport(f, "sample.txt"))
+	f.Add(ownReport(f, "sample.md"))
+	f.Fuzz(func(t *testing.T, text string) {
+		crash, err := paste.Read(strings.NewReader(text), paste.Options{})
+		require.True(t, (crash == nil) != (err == nil))
+	})
 }

@@ -214,7 +214,7 @@ func (p *page) details(f *report.Frame, at report.Place) []phrase {
 	for _, argument := range f.Arguments {
 		if argument.Meaning != "" {
 			explained = append(explained, argument)
-		} else if p.isBlamed(at) {
+		} else if p.isBlamed(at) && argument.Value != "<optimized out>" {
 			all = append(all, p.argument(argument))
 		}
 	}

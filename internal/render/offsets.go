@@ -2,6 +2,7 @@ package render
 
 import (
 	"cmp"
+	"fmt"
 	"strconv"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
@@ -23,7 +24,7 @@ func (p *page) offsets(thread int) {
 			continue
 		}
 		f := &frames[i]
-		if f.Module == "" || f.ModuleOffset == nil || f.Inlined || f.Kind == backtrace.Managed && f.Function != "" {
+		if f.Module == "" || f.ModuleOffset == nil && f.Token == 0 || f.Inlined || f.Kind == backtrace.Managed && f.Function != "" {
 			continue
 		}
 		anyNameless = anyNameless || f.Function == "" && f.Kind != backtrace.Trampoline
@@ -35,7 +36,7 @@ func (p *page) offsets(thread int) {
 		if listed++; isNew {
 			modules = append(modules, f.Module)
 		}
-		entries[f.Module] = append(entries[f.Module], strconv.Itoa(i)+relation(f)+f.ModuleOffset.String())
+		entries[f.Module] = append(entries[f.Module], strconv.Itoa(i)+placeInModule(f))
 	}
 	if !anyNameless {
 		return
@@ -62,15 +63,18 @@ func (p *page) offsets(thread int) {
 	}
 }
 
-// relation joins a frame's number to its offset, and tells a return address from the other kinds.
-func relation(f *report.Frame) string {
+// placeInModule is a frame's offset, after a sign that tells a return address from the other kinds.
+// JIT-compiled code lies in no file, so its method's token stands in.
+func placeInModule(f *report.Frame) string {
 	switch {
+	case f.ModuleOffset == nil:
+		return fmt.Sprintf(":0x%08x", uint32(f.Token))
 	case f.Kind == backtrace.Trampoline:
-		return "^"
+		return "^" + f.ModuleOffset.String()
 	case f.Interrupted:
-		return "!"
+		return "!" + f.ModuleOffset.String()
 	}
-	return "="
+	return "=" + f.ModuleOffset.String()
 }
 
 func (p *page) cyclesOf(thread int) []span {

@@ -202,6 +202,12 @@ func TestFoldsOwnUpToGuesses(t *testing.T) {
 	assert.Contains(t, rendered(t, r, Options{}), "… 3 nameless frames of libcoreclr.so; 1 guessed")
 }
 
+func TestNamelessJITFramesKeepTheirIdentity(t *testing.T) {
+	r := crashOf(report.Frame{Kind: backtrace.Managed, Module: "Shop.dll", Token: 0x0600000d})
+	r.Modules = []report.Module{{Name: "Shop.dll", ID: "BBA10C9Ea000"}}
+	assert.Contains(t, rendered(t, r, Options{}), "Shop.dll [BBA10C9Ea000] 0:0x0600000d")
+}
+
 func TestPastes(t *testing.T) {
 	pasted := func(letters string) report.Thread {
 		return report.Thread{End: report.EndOfPaste, Frames: spelt(letters)}
