@@ -19,6 +19,8 @@ type approach struct {
 	run
 	start backtrace.Address
 	goal  backtrace.PC
+	// allowance is the budget of each pass.
+	allowance int
 	// exits end the run as soon as one confirms it.
 	exits     []*recipe
 	reached   *state
@@ -31,7 +33,7 @@ type approach struct {
 }
 
 func (p *program) newApproach(start backtrace.Address, pc backtrace.PC, exits []*recipe) *approach {
-	a := &approach{run: run{program: p}, start: start, goal: pc, exits: exits}
+	a := &approach{run: run{program: p}, start: start, goal: pc, exits: exits, allowance: maxEntrySteps}
 	a.before, a.leaves = a.see, a.leave
 	a.rank = func(at place, _ *state) uint64 {
 		if at.address > pc.Lookup() {
@@ -65,7 +67,7 @@ func (p *program) stateAt(start backtrace.Address, pc backtrace.PC, exits []*rec
 
 // survey takes the first way to each block, and stops if the one to the pc is confirmed.
 func (a *approach) survey() {
-	a.budget = maxEntrySteps
+	a.budget = a.allowance
 	a.from(place{a.start, a.goal.Thumb()}, a.entryState())
 	a.fillGaps()
 }

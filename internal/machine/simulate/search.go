@@ -14,6 +14,8 @@ const (
 	maxReach   = 8192
 	// maxOpenings is how many possible prologs are tried.
 	maxOpenings = 6
+	// maxGuessSteps is how many instructions each pass from one of them may run.
+	maxGuessSteps = 2000
 	// maxThunk is the size of code that may push and jump away, with no call or return to judge it by.
 	maxThunk = 128
 	// maxSpill is how many bytes of argument registers ARM32 pushes before a prolog, and within how much code.
@@ -35,6 +37,7 @@ func (p *program) searchBack(pc backtrace.PC, exits []*recipe) (best *state) {
 			}
 			limit = start
 			a := p.newApproach(start, pc, exits)
+			a.allowance = maxGuessSteps
 			// A call with padding after it is taken to end its function, which may not be the pc's.
 			a.returns = func(call *disasm.Instruction) bool { return p.pastPadding(after(call)) == after(call) }
 			if a.survey(); a.confirmed {
@@ -47,7 +50,7 @@ func (p *program) searchBack(pc backtrace.PC, exits []*recipe) (best *state) {
 			}
 			// Where a whole function lies between here and the pc, the pc's own makes no frame.
 			whole := a.sound > 0 && a.unsound == 0 && (a.reached == nil || a.reached.assumed)
-			if tried++; tried == maxOpenings || whole || best != nil && !hasReturn {
+			if tried++; tried == maxOpenings || a.budget <= 0 || whole || best != nil && !hasReturn {
 				return best
 			}
 		}
