@@ -58,14 +58,14 @@ func TestCollectMore(t *testing.T) {
 		collected := filepath.Join(folder, "stackstitch.txt")
 
 		t.Run("with a perf map", func(t *testing.T) {
-			thread := crashedThread(t, stitch(t, "--sysroot", "/", "--perf-map", crash.PerfMap(), collected))
+			thread := stitch(t, "--sysroot", "/", "--perf-map", crash.PerfMap(t), collected).Threads[0]
 			expectCalls(t, thread, call{"decode_frame", ""}, call{"<PInvoke>b__", ""}, call{"Settle", ""},
 				call{"Shop.Scenarios.PInvoke", ""}, call{"Shop.Program.Main", ""}, call{"coreclr_execute_assembly", ""})
 			assert.Equal(t, managedPCs(whole), managedPCs(thread), listing(thread))
 			expectComplete(t, thread)
 		})
 		t.Run("without", func(t *testing.T) {
-			thread := crashedThread(t, stitch(t, "--sysroot", "/", collected))
+			thread := stitch(t, "--sysroot", "/", collected).Threads[0]
 			expectCalls(t, thread, call{"decode_frame", ""}, call{"coreclr_execute_assembly", ""})
 			for _, pc := range managedPCs(whole) {
 				assert.True(t, slices.ContainsFunc(thread.Frames, func(frame report.Frame) bool { return *frame.PC == pc }),

@@ -38,7 +38,7 @@ func expectOnly(t *testing.T, made *report.Report, calls ...call) []report.Frame
 // compiledAs returns the perf map's name for the code at pc, which ends in its tier.
 func compiledAs(t *testing.T, crash lab.Crash, pc backtrace.Address) string {
 	t.Helper()
-	for line := range strings.Lines(read(t, crash.PerfMap())) {
+	for line := range strings.Lines(read(t, crash.PerfMap(t))) {
 		var start, size backtrace.Address
 		if _, err := fmt.Sscanf(strings.TrimPrefix(line, "0x"), "%x %x", &start, &size); err == nil && pc-start < size {
 			return line

@@ -163,7 +163,7 @@ func TestPerfMap(t *testing.T) {
 		require.NoError(t, os.Remove(program))
 		assert.NotContains(t, listing(crashedThread(t, stitch(t, crash.Core(t)))), "Settle")
 
-		frames := expectCalls(t, crashedThread(t, stitch(t, "--perf-map", crash.PerfMap(), crash.Core(t))),
+		frames := expectCalls(t, crashedThread(t, stitch(t, "--perf-map", crash.PerfMap(t), crash.Core(t))),
 			call{"<PInvoke>b__", ""}, call{"Settle", ""}, call{"Shop.Scenarios.PInvoke", ""}, call{"Shop.Program.Main", ""})
 		for _, frame := range frames {
 			assert.Equal(t, backtrace.Managed, frame.Kind)

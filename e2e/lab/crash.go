@@ -51,7 +51,7 @@ type Crash struct {
 	// Console is what the program printed.
 	Console string
 
-	folder, perfMap string
+	folder string
 }
 
 // Crash runs a command that must die.
@@ -72,11 +72,11 @@ func (c Capture) Crash(t testing.TB, command ...string) Crash {
 
 	crash := Crash{Console: string(output), folder: folder}
 	if c.PerfMap {
-		crash.perfMap = fmt.Sprintf("/tmp/perf-%d.map", died.Pid())
-		t.Cleanup(func() {
-			_ = os.Remove(crash.perfMap)
-			_ = os.Remove(fmt.Sprintf("/tmp/perfinfo-%d.map", died.Pid()))
-		})
+		// Some runtimes write theirs to /tmp, whatever TMPDIR says.
+		strays, _ := filepath.Glob(fmt.Sprintf("/tmp/perf*-%d.map", died.Pid()))
+		for _, stray := range strays {
+			Run(t, "mv", stray, folder)
+		}
 	}
 	t.Cleanup(func() { crash.keepIfFailed(t) })
 	return crash
@@ -148,7 +148,10 @@ func (c Crash) Report(t testing.TB) string {
 }
 
 // PerfMap returns the path of the perf map.
-func (c Crash) PerfMap() string { return c.perfMap }
+func (c Crash) PerfMap(t testing.TB) string {
+	t.Helper()
+	return c.file(t, "perf-*.map")
+}
 
 func (c Crash) file(t testing.TB, pattern string) string {
 	t.Helper()
