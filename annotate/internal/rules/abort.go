@@ -7,7 +7,12 @@ func abort(c *crash) []finding {
 	if !c.aborted || c.faulted || c.isExplained() || c.blame == none {
 		return nil
 	}
-	if !c.endedByRuntime() && !isSystem(&c.frames[c.blame]) {
+	blamed := &c.frames[c.blame]
+	if !c.endedByRuntime() && (mayBeManaged(blamed) || blamed.AfterGap) {
+		return c.cause(report.Abort, report.Certain, "Native code under %s called abort, which ends the process on purpose.", c.name(c.blame)).
+			next("Read the last lines of the program's standard error, which may give the reason.").titled("SIGABRT", "").alone()
+	}
+	if !c.endedByRuntime() && !isSystem(blamed) {
 		return c.cause(report.Abort, report.Certain, "%s called abort, which ends the process on purpose.", sentenceCase(c.name(c.blame))).
 			next("Read its source at that call, and the last lines of the program's standard error.").titled("SIGABRT", "").alone()
 	}

@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"cmp"
-
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
@@ -17,7 +15,7 @@ func (c *crash) chooseBlame() int {
 		return c.culpritOfFault()
 	case c.reportingEnd == len(c.frames):
 		// The thread is the runtime's own, or the stack ends early.
-		return cmp.Or(max(c.firstFrame(c.start, func(f *walk.Frame) bool { return roleOf(f) == 0 && !isSystem(f) }), 0), c.start)
+		return max(c.firstFrame(c.start, func(f *walk.Frame) bool { return roleOf(f) == 0 && !isSystem(f) }), c.start)
 	case c.exceptionIsCause():
 		if thrower := c.firstFrame(c.reportingEnd, func(f *walk.Frame) bool { return isApplication(&f.Frame) }); thrower != none {
 			return thrower
@@ -46,14 +44,14 @@ func (c *crash) caller() int {
 	anyManaged := none
 	for i := c.blame + 1; i < min(len(c.frames), c.blame+maxTopFrames); i++ {
 		switch f := &c.frames[i]; {
-		case f.Kind != backtrace.Managed || f.Function == "" || isPInvokeStub(c.frames, i):
+		case f.Kind != backtrace.Managed || isPInvokeStub(c.frames, i):
 		case isApplication(&f.Frame):
 			return i
-		case anyManaged == none:
+		case anyManaged == none && f.Function != "":
 			anyManaged = i
 		}
 	}
-	if anyManaged != none {
+	if anyManaged != none || c.isRuntime(&c.frames[c.blame]) || mayBeManaged(&c.frames[c.blame]) {
 		return anyManaged
 	}
 	return c.firstFrame(c.physical(c.blame)+1, func(f *walk.Frame) bool { return f.Function != "" && c.isForeign(f) })

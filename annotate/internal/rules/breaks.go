@@ -34,9 +34,11 @@ func pastedBreaks(c *crash) (found []finding) {
 			code, complaint = report.InnerFrame, "previous frame inner to this frame"
 		}
 		last := lastPastedFrame(stack)
-		name := nameOf(&stack.Frames[last].Frame)
+		name := placeOf(&stack.Frames[last].Frame)
 		f := find(code, report.Certain, `gdb gave up at %s, saying "%s".`, name, complaint).at(thread, last)
 		switch passed := len(stack.Frames) - 1 - last; {
+		case passed > 0 && stack.Frames[last+1].FoundBy == report.ByScan:
+			f = f.adding("The stack is probably not corrupt, though the walk had to guess at the next frame.")
 		case passed > 0:
 			f = f.adding(fmt.Sprintf("The stack is not corrupt: the walk went on for %s.", counted(passed, "more frame")))
 		case advised:

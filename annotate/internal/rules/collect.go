@@ -101,6 +101,7 @@ func (c *crash) collectFromDebugger() []finding {
 		unit = "w"
 	}
 	var commands []string
+	caveat := ""
 	switch pasted.Dialect {
 	case "gdb":
 		commands = []string{
@@ -109,6 +110,7 @@ func (c *crash) collectFromDebugger() []finding {
 			fmt.Sprintf("x/%d%sx $sp", stackBytes/size, unit), "set logging off",
 		}
 	case "lldb":
+		caveat = ` If lldb refuses to save, run "settings set interpreter.save-transcript true" and start again.`
 		commands = []string{
 			"frame select 0", "bt 200", "register read", "image list",
 			fmt.Sprintf("memory read --force -s%d -fx -c%d $sp", size, stackBytes/size), "session save stackstitch.txt",
@@ -117,6 +119,6 @@ func (c *crash) collectFromDebugger() []finding {
 		return nil
 	}
 	return find(report.CollectMore, report.Certain, "The paste has too little to unwind or name .NET's frames. A core is best, but text can do.").
-		next(fmt.Sprintf("If you cannot make a core, run these in %s and give stackstitch the file stackstitch.txt. To name JIT-compiled frames, "+
-			"start the program with DOTNET_PerfMapEnabled=1 and add --perf-map /tmp/perf-PID.map.", pasted.Dialect), commands...).alone()
+		next(fmt.Sprintf("If you cannot make a core, run these in %s and give stackstitch the file stackstitch.txt.%s To name JIT-compiled frames, "+
+			"start the program with DOTNET_PerfMapEnabled=1 and add --perf-map /tmp/perf-PID.map.", pasted.Dialect, caveat), commands...).alone()
 }

@@ -152,7 +152,7 @@ func (c *crash) nativeRun() []walk.Frame {
 }
 
 func (c *crash) name(frame int) string {
-	if frame == none {
+	if frame == none || c.aborted && !c.faulted && frame == c.blame && isSystem(&c.frames[frame]) {
 		return "the program"
 	}
 	return nameOf(&c.frames[frame].Frame)

@@ -17,7 +17,7 @@ func debuggerBreak(c *crash) []finding {
 		if f.Inlined || !isManaged && (!f.NoCFI || f.Image != nil) {
 			continue
 		}
-		if i+1 == len(c.frames) {
+		if i+1 == len(c.frames) || c.frames[i+1].FoundBy == report.ByScan || c.frames[i+1].AfterGap {
 			return nil
 		}
 		return find(report.DebuggerBreak, report.Likely,

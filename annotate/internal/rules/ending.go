@@ -27,8 +27,6 @@ type ending struct {
 	// roles are those of the frames above the code that failed, which starts at reportingEnd.
 	roles        role
 	reportingEnd int
-	// byRuntime is set when frames of the runtime are among them.
-	byRuntime bool
 }
 
 func (c *crash) readEnding() ending {
@@ -57,26 +55,38 @@ func (c *crash) readEnding() ending {
 		e.start, e.signal = victim, c.signalOf(victim, e.signal)
 		c.frames[victim].Interrupted = true
 	}
+	if e.signal == nil && e.start == 0 && !inHandler && c.dialect() != "" {
+		// A paste may leave the signal out, and still show an instruction that cannot have run.
+		address := c.accessAt(0, nil).address
+		e.faulted = c.frames[0].Interrupted && address != nil && *address < nullPage
+	}
 	c.readReporting(&e)
 	return e
 }
 
 // readReporting finds where the frames that report the failure end, and what they are.
 func (c *crash) readReporting(e *ending) {
-	reports := e.aborted || waitsForCreatedump(c.frames) || c.process.Source == backtrace.Createdump && e.signal != nil || roleOf(&c.frames[0]) != 0
-	i := 0
-	for ; i < min(len(c.frames), maxTopFrames+e.start); i++ {
-		f := &c.frames[i]
-		known := roleOf(f)
+	dumping := waitsForCreatedump(c.frames) || c.process.Source == backtrace.Createdump && c.process.Signal != nil
+	reports := e.aborted || dumping || roleOf(&c.frames[0]) != 0
+	byRuntime := false
+	for ; e.reportingEnd < min(len(c.frames), maxTopFrames+e.start); e.reportingEnd++ {
+		i := e.reportingEnd
+		known := roleOf(&c.frames[i])
 		if i >= e.start && (e.faulted || !reports || known == 0 && !c.isScaffolding(i, e.roles)) {
 			break
 		}
 		e.roles |= known
-		e.byRuntime = e.byRuntime || c.isRuntime(f)
+		byRuntime = byRuntime || c.isRuntime(&c.frames[i])
 	}
-	e.reportingEnd = i
-	e.aborted = e.aborted || reports && !e.faulted && e.byRuntime && !isFault(e.signal) && e.roles&^dispatches != 0
-	e.aborted = e.aborted || c.process.Source == backtrace.Createdump && e.signal != nil && e.signal.Name == "SIGABRT" && !wasSent(e.signal, c.process.PID)
+	// createdump runs before abort is called. A fault in native code is passed on instead, and a signal that
+	// was sent is none of the runtime's doing.
+	switch {
+	case !byRuntime || !dumping && e.roles&(asserts|reportsFatalError|failsFast) == 0:
+	case e.faulted:
+		e.aborted = e.aborted || mayBeManaged(&c.frames[e.start])
+	case e.start == 0 && !isFault(e.signal) && !wasSent(e.signal, c.process.PID):
+		e.aborted = true
+	}
 }
 
 // isScaffolding reports whether a frame without a role of its own is still part of the reporting.
@@ -89,6 +99,10 @@ func (c *crash) isScaffolding(i int, above role) bool {
 		return true
 	case f.Function != "" && (above&asserts != 0 || c.identity.Name == nativeAOT):
 		return false // the caller of an assertion is the one that failed, and a NativeAOT image has the program's code too
+	case isNamelessCoreLib(f):
+		// FailFast and exception dispatch end in a few managed frames, which need their image to be named.
+		const managedReporting = 3
+		return slices.ContainsFunc(c.frames[max(i-managedReporting, 0):i], func(callee walk.Frame) bool { return c.isRuntime(&callee) })
 	case f.Kind == backtrace.Managed && f.Function == "" && i+1 < len(c.frames):
 		return roleOf(&c.frames[i+1])&(failsFast|dispatches) != 0
 	default:
@@ -187,7 +201,7 @@ func (c *crash) signalOf(victim int, outer *backtrace.Signal) *backtrace.Signal 
 
 // waitsForCreatedump reports whether the runtime, or a handler, is waiting for a child at the top of a stack.
 func waitsForCreatedump(frames []walk.Frame) bool {
-	for i := range frames[:min(len(frames)-1, maxLibraryFrames)+max(0, 1-len(frames))] {
+	for i := 0; i+1 < min(len(frames), maxLibraryFrames); i++ {
 		f, caller := &frames[i], &frames[i+1]
 		if containsAny(f.Function, "wait4", "waitpid") && (strings.HasPrefix(caller.Module, "libcoreclr.") || roleOf(caller) == dumps) {
 			return true

@@ -25,9 +25,12 @@ func (c *crash) exceptionIsCause() bool {
 		return true
 	case c.roles&reportsUnhandled != 0:
 		return true
+	case c.identity.Name == nativeAOT:
+		return c.aborted && c.roles&failsFast == 0 // NativeAOT records an exception only as it fails
 	default:
 		return c.endedByRuntime() && c.roles&(asserts|checksBuffer|failsFast|reportsFatalError) == 0 && c.heapFunction() == none &&
-			!c.exceptionIs(executionEngineException, "System.StackOverflowException") && (!c.faulted || mayBeManaged(&c.frames[c.start]))
+			!c.exceptionIs(executionEngineException, "System.StackOverflowException") &&
+			(!c.faulted || mayBeManaged(&c.frames[c.start]) || c.exceptionIs("System.NullReferenceException") && c.isRuntime(&c.frames[c.start]))
 	}
 }
 

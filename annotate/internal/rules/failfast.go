@@ -8,19 +8,20 @@ import (
 
 // failFast finds code that asked for the process to end at once.
 func failFast(c *crash) []finding {
-	if c.faulted || c.has(report.UnhandledException, report.StackOverflow, report.Assertion, report.RuntimeError) || c.said("Access Violation") != "" {
+	if c.faulted || c.has(report.UnhandledException, report.StackOverflow, report.Assertion, report.RuntimeError, report.CollectedDelegate) ||
+		c.said("Access Violation") != "" {
 		return nil
 	}
 	line := c.message("Process terminated.", "FailFast:", "application requested process termination")
-	named := line != "" || c.roles&failsFast != 0
+	named := line != "" || c.aborted && c.fatalMessage() != "" || c.roles&failsFast != 0
 	if !named && !c.looksLikeFailFast() {
 		return nil
 	}
 	reason := cmp.Or(c.fatalMessage(), after(line, "Process terminated.", "FailFast:"))
-	if c.has(report.CollectedDelegate) {
-		return nil // the runtime reports that by way of FailFast
-	}
 	f := c.cause(report.FailFast, certainIf(named), "%s called Environment.FailFast, which ends the process at once and on purpose.", sentenceCase(c.name(c.blame)))
+	if !named {
+		f = f.adding("The frames above it have no names, but they have FailFast's shape.")
+	}
 	switch {
 	case c.has(report.MissingICU):
 	case reason != "":
@@ -31,9 +32,14 @@ func failFast(c *crash) []finding {
 	return f.titled("FailFast", reason).alone()
 }
 
-// looksLikeFailFast is for a stripped runtime up to .NET 8, where FailFast has no managed frame: it is a
-// helper that protects its arguments, and it records a fatal error.
+// looksLikeFailFast is for a stack without names. FailFast records a fatal error. Up to .NET 8 it is a helper
+// that protects its arguments, and since then a call from System.Private.CoreLib.
 func (c *crash) looksLikeFailFast() bool {
-	return c.endedByRuntime() && c.blame != none && (c.stack.Exception == nil || c.exceptionIs(executionEngineException)) &&
-		hasTransition(&c.frames[c.blame], "HelperMethodFrame_")
+	if !c.endedByRuntime() || c.faulted || c.blame == none {
+		return false
+	}
+	if c.exceptionIs(executionEngineException) && c.blame > 0 && isNamelessCoreLib(&c.frames[c.blame-1]) {
+		return true
+	}
+	return (c.stack.Exception == nil || c.exceptionIs(executionEngineException)) && hasTransition(&c.frames[c.blame], "HelperMethodFrame_")
 }

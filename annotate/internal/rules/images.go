@@ -42,7 +42,9 @@ func missingImages(c *crash) []finding {
 		return c.missingForPaste(missing)
 	}
 	files := listed(namesOf(ofCore, true))
-	lacksRuntime := slices.ContainsFunc(ofCore, func(used walk.UsedModule) bool { return used.Module == c.identity.Module })
+	lacksRuntime := slices.ContainsFunc(ofCore, func(used walk.UsedModule) bool {
+		return used.Module == c.identity.Module || hasAnyPrefix(used.Module.Name(), "libcoreclr.", "libc.", "ld-musl")
+	})
 	if !lacksRuntime {
 		f := find(report.ImageMissing, report.Certain, "Not found: %s. Frames there may lack names, and their callers may be inferred or missing.", files)
 		if len(ofCore) == 1 && ofCore[0].Image.Reason != "" {

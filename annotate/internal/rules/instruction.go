@@ -64,41 +64,52 @@ type access struct {
 
 // faultingAccess joins what the signal says with what the instruction and the registers do.
 func (c *crash) faultingAccess() access {
-	a := access{verb: "access"}
+	bySignal := access{verb: "access"}
 	if c.signal != nil {
-		a.verb = cmp.Or(c.signal.Access, a.verb)
+		bySignal.verb = cmp.Or(c.signal.Access, bySignal.verb)
 		if !c.signalCodeIs(sentByKernel) {
-			a.address = c.signal.Address
+			bySignal.address = c.signal.Address
 		}
 	}
-	in, known := c.instructionAt(c.start)
-	if !c.faulted || !known {
-		return a
+	if !c.faulted || len(c.frames) == 0 {
+		return bySignal
 	}
-	registers := cmp.Or(c.frames[c.start].Registers, &backtrace.Registers{})
-	operand, found := faultingOperand(in.Accesses(), registers, a.address)
-	if !found {
-		a.evidence = fmt.Sprintf("The instruction is %s.", quoted(in.String()))
-		return a
+	a := c.accessAt(c.start, bySignal.address)
+	a.address, a.verb = cmp.Or(bySignal.address, a.address), cmp.Or(a.verb, bySignal.verb)
+	return a
+}
+
+// accessAt returns what a frame's instruction does to memory, by its bytes or else by a pasted listing.
+func (c *crash) accessAt(frame int, fault *backtrace.Address) (a access) {
+	registers := cmp.Or(c.frames[frame].Registers, &backtrace.Registers{})
+	in, known := c.instructionAt(frame)
+	if !known {
+		return c.listedAccess(&c.frames[frame], registers)
 	}
-	if address, known := operand.Address(registers); known && a.address == nil {
-		a.address = &address
+	a.evidence = "The instruction is " + quoted(in.String())
+	if operand, found := faultingOperand(in.Accesses(), registers, fault); found {
+		if address, known := operand.Address(registers); known {
+			a.address = &address
+		}
+		if a.verb, a.alignment = "read", backtrace.Address(operand.Alignment); operand.Write {
+			a.verb = "write"
+		}
+		if values := c.valuesOf(registers, operand.Base, operand.Index); values != "" {
+			a.evidence += fmt.Sprintf(": a %s of %s, with %s", a.verb, operand, values)
+		}
 	}
-	if a.verb, a.alignment = "read", backtrace.Address(operand.Alignment); operand.Write {
-		a.verb = "write"
-	}
+	a.evidence += "."
+	return a
+}
+
+func (c *crash) valuesOf(registers *backtrace.Registers, wanted ...backtrace.Register) string {
 	var values []string
-	for _, r := range []backtrace.Register{operand.Base, operand.Index} {
+	for _, r := range wanted {
 		if value, known := registers.Get(r); known {
 			values = appendNew(values, c.process.Arch.RegisterName(r)+" = "+number(value))
 		}
 	}
-	a.evidence = fmt.Sprintf("The instruction is %s: a %s of %s", quoted(in.String()), a.verb, operand)
-	if len(values) > 0 {
-		a.evidence += ", with " + listed(values)
-	}
-	a.evidence += "."
-	return a
+	return listed(values)
 }
 
 // faultingOperand returns the operand that covers the address, or the only one there is.

@@ -63,12 +63,15 @@ func (c *crash) actor() string {
 	if len(c.frames) == 0 {
 		return "The program"
 	}
-	return sentenceCase(c.name(max(c.start, c.reportingEnd%len(c.frames))))
+	if c.faulted {
+		return sentenceCase(c.name(c.start))
+	}
+	return sentenceCase(c.name(c.blame))
 }
 
 // sentenceCase starts a sentence with a frame's name. Only our own words change case.
 func sentenceCase(name string) string {
-	if hasAnyPrefix(name, "the code ", "the program", "code with ") {
+	if hasAnyPrefix(name, "the code ", "method 0x", "the program", "code with ") {
 		return strings.ToUpper(name[:1]) + name[1:]
 	}
 	return name
@@ -83,7 +86,7 @@ func (c *crash) withSignal(headline string) string {
 
 func (c *crash) nullDereference(a access) finding {
 	// lldb prints the address 0 for a general protection fault too.
-	proved := a.evidence != "" || *a.address != 0 || c.signal != nil && c.signal.Code != nil
+	proved := (c.signal != nil || c.start > 0) && (a.evidence != "" || *a.address != 0) || c.signal != nil && c.signal.Code != nil
 	f := c.cause(report.NullDereference, certainIf(proved), "%s tried to %s address %s, which is a null pointer", c.actor(), a.verb, a.address)
 	if *a.address != 0 {
 		f.Message += " plus a field's offset"
@@ -108,23 +111,28 @@ func (c *crash) accessViolation(a access, byText bool) finding {
 	if c.signalCodeIs(sentByKernel) && a.address == nil {
 		f = f.adding("It was a general protection fault, which mostly means a pointer that is not an address at all.")
 	}
+	if c.faultedInHandler() {
+		return f.at(c.thread, c.start)
+	}
 	if c.blame == none || !mayBeManaged(&c.frames[c.blame]) || !byText && !c.aborted {
 		if a.address == nil && c.dialect() == "gdb" {
-			return f.next("The paste does not give the address. In gdb, these show it and the instruction:", "print $_siginfo._sifields._sigfault.si_addr", "x/i $pc")
+			return f.next("The paste does not give the address. Add the output of these to it:", "x/i $pc", "info registers")
 		}
 		return f
 	}
 	if blamed := &c.frames[c.blame]; c.faulted && c.start > 0 {
-		f = f.adding("The frames above it are only the runtime reporting the fault.")
+		f = f.adding("The runtime ends the process at such a fault, and the frames above are its reporting.")
 		if blamed.FunctionOffset != nil && blamed.PC == nil {
 			f = f.adding(fmt.Sprintf("%s + %s is the faulting instruction itself, not a return address.", c.name(c.blame), blamed.FunctionOffset))
 		}
-	} else {
+	} else if c.dialect() == "dotnet" {
 		f = f.adding("The trace has only managed frames, so if that method is a P/Invoke, the fault is in the native code that it calls.")
 	}
-	return f.adding("The address was not null, or this would have been a NullReferenceException.").
-		next("If the method uses pointers, Unsafe or interop, check those first. In safe code this suggests a stale reference: " +
-			"the GC moved or freed an object that was still in use, because of earlier memory corruption or a bug in the runtime.")
+	if a.address == nil {
+		f = f.adding("The address was not null, or this would have been a NullReferenceException.")
+	}
+	return f.next("If the method uses pointers, Unsafe or interop, check those first. In safe code this suggests a stale reference: " +
+		"the GC moved or freed an object that was still in use, because of earlier memory corruption or a bug in the runtime.")
 }
 
 // faultedInHandler reports whether the code that faulted was itself handling a signal.

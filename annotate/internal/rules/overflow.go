@@ -9,21 +9,28 @@ import (
 
 // stackOverflow finds a thread that ran out of stack, and the recursion that used it up.
 func stackOverflow(c *crash) []finding {
-	const deepRecursion = 500 // frames
+	// A paste cut off inside a recursion shows fewer frames than it took.
+	const deepRecursion, turnsOfExcerpt = 500, 10
 	declared := c.roles&reportsOverflow != 0 || c.aborted && c.exceptionIs("System.StackOverflowException") ||
 		c.message("Stack overflow.", "due to StackOverflowException", "Sanitizer: stack-overflow") != ""
-	if !declared && (!c.faulted || c.signal != nil && !c.signalIs("SIGSEGV", "SIGBUS") || c.jumpedAway()) {
+	badAccess := c.faulted && (c.signal == nil || c.signalIs("SIGSEGV", "SIGBUS")) && !c.jumpedAway()
+	untold := c.signal == nil && !c.aborted && c.stack.Exception == nil && !c.isCore() && !isIdle(c.frames)
+	if !declared && !badAccess && !untold {
 		return nil
 	}
 	a, loop := c.faultingAccess(), findCycle(c.frames, c.start)
 	atStackEnd := c.isJustBelowSP(a.address) && !c.faultedInHandler()
-	probing := c.faulted && len(c.frames) > 0 && containsAny(c.frames[c.start].Function, "StackProbe", "EnsureStackSize", "chkstk")
-	deep := loop.turns*loop.length >= deepRecursion && (a.address == nil || c.faultedInHandler())
-	if !declared && !atStackEnd && !probing && !deep {
+	probing := badAccess && len(c.frames) > 0 && containsAny(c.frames[c.start].Function, "StackProbe", "EnsureStackSize", "chkstk")
+	deep := loop.turns*loop.length >= deepRecursion ||
+		badAccess && loop.turns >= turnsOfExcerpt && loop.start+(loop.turns+1)*loop.length > len(c.frames) && c.nullArgument() != "this"
+	if !declared && !atStackEnd && !probing && (!deep || a.address != nil && !c.faultedInHandler()) {
 		return nil
 	}
+	if loop.turns >= turnsOfExcerpt {
+		c.blame = loop.start // whatever was running when the stack ran out, the recursion used it up
+	}
 	f := c.cause(report.StackOverflow, certainIf(declared || atStackEnd && loop.turns > 0), "The thread ran out of stack.").titled("Stack overflow", "")
-	if loop.turns > 0 {
+	if loop.turns >= turnsOfExcerpt {
 		return c.describeRecursion(f, loop).alone()
 	}
 	if used := c.stackUsed(); used > 0 {
@@ -32,13 +39,13 @@ func stackOverflow(c *crash) []finding {
 	if len(c.frames) >= deepRecursion || c.stack.End != report.Complete {
 		return f.next("Look for methods that appear again and again in the stack.").alone()
 	}
-	return f.adding("Nothing recurses, so one frame is very large or the stack is small, as on musl or in a thread that native code made.").
+	return f.adding("Nothing recurses far, so one frame is very large or the stack is small, as on musl or in a thread that native code made.").
 		next("Look for stackalloc or a large local. Check ulimit -s, or set DOTNET_DefaultStackSize (in hex) for the runtime's threads.").alone()
 }
 
 // isJustBelowSP reports whether an address is one that a push, a new frame or a stack probe would touch.
 func (c *crash) isJustBelowSP(address *backtrace.Address) bool {
-	const probeReach, frameReach = 64 << 10, pageSize
+	const probeReach = 64 << 10
 	if address == nil || len(c.frames) == 0 || c.frames[c.start].SP == nil || *address < nullPage {
 		return false
 	}
@@ -47,7 +54,7 @@ func (c *crash) isJustBelowSP(address *backtrace.Address) bool {
 		return sp-*address <= probeReach
 	}
 	// Above the sp, only if the sp has left the stack too: otherwise this is a buffer overrun off its other end.
-	return *address-sp < probeReach && c.isUnusable(sp) || *address/frameReach == sp/frameReach
+	return *address-sp < probeReach && c.isUnusable(sp) || *address/pageSize == sp/pageSize
 }
 
 func (c *crash) isUnusable(address backtrace.Address) bool {

@@ -63,8 +63,15 @@ func mayBeManaged(f *walk.Frame) bool {
 
 // isApplication reports whether a frame is a managed method that someone other than .NET wrote.
 func isApplication(f *report.Frame) bool {
-	return f.Kind == backtrace.Managed && f.Function != "" && !isILStub(f) &&
+	if f.Function == "" {
+		return f.Kind == backtrace.Managed && f.Module != "" && !hasAnyPrefix(f.Module, "System.", "Microsoft.")
+	}
+	return f.Kind == backtrace.Managed && !isILStub(f) &&
 		!hasAnyPrefix(f.Function, "System.", "Microsoft.", "Interop.", "Interop+", "Internal.", "S_P_", "InvokeStub_", "DynamicClass.InvokeStub_")
+}
+
+func isNamelessCoreLib(f *walk.Frame) bool {
+	return f.Function == "" && f.Module == "System.Private.CoreLib.dll"
 }
 
 func isILStub(f *report.Frame) bool {

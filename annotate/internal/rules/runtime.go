@@ -21,6 +21,9 @@ var versionPattern = pattern(`(?:Microsoft\.NETCore\.App[/\\ ]|\.NET(?: Core)? V
 func (c *crash) identifyRuntime() *report.Runtime {
 	runtime := report.Runtime{Name: c.identity.Name, Version: c.identity.Version, Commit: c.identity.Commit}
 	consider := func(name, text string) {
+		if name == mono && runtime.Version == "" {
+			runtime.Name = mono // its file may be called libcoreclr
+		}
 		runtime.Name = cmp.Or(runtime.Name, name)
 		if runtime.Version == "" && containsAny(text, "Microsoft.NETCore.App", " Version: ") {
 			if match := versionPattern(text); match != nil {
@@ -28,16 +31,16 @@ func (c *crash) identifyRuntime() *report.Runtime {
 			}
 		}
 	}
-	for _, target := range c.Targets {
-		for _, module := range target.Process.Modules {
-			consider(runtimeOfModule(module.Name()), module.Path)
-		}
-	}
 	for _, stack := range c.Stacks {
 		if pasted := stack.Pasted; pasted != nil {
 			for i := range pasted.Frames[:min(len(pasted.Frames), maxTopFrames)] {
 				consider(runtimeOfRow(&pasted.Frames[i], pasted.Dialect), pasted.Frames[i].Module)
 			}
+		}
+	}
+	for _, target := range c.Targets {
+		for _, module := range target.Process.Modules {
+			consider(runtimeOfModule(module.Name()), module.Path)
 		}
 	}
 	for _, message := range c.Messages {
@@ -72,7 +75,7 @@ func runtimeOfRow(row *backtrace.Frame, dialect backtrace.Source) string {
 	case dialect == "mono" || hasAnyPrefix(row.Function, "mono_jit_", "mono_runtime_", "mono_handle_"):
 		return mono
 	case hasAnyPrefix(row.Function, "S_P_CoreLib_", "System.RuntimeExceptionHelpers.", "__managed__Main") || strings.Contains(row.File, "/nativeaot/") ||
-		dialect == "dotnet" && (row.FunctionOffset != nil || row.ModuleOffset != nil):
+		dialect == "dotnet" && row.PC == nil && (row.FunctionOffset != nil || row.ModuleOffset != nil):
 		return nativeAOT
 	case isRuntimeSource(row.File) || dialect == "clrstack" || dialect == "dumpstack" || dialect == "pe":
 		return coreCLR

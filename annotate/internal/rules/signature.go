@@ -6,10 +6,12 @@ import (
 	"encoding/hex"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
 const (
@@ -19,12 +21,14 @@ const (
 	signatureFrames = 3
 	// signatureBytes is how much of the hash is kept.
 	signatureBytes = 5
+	// These kinds say nothing without a place.
+	faultKind, abortKind = "fault", "abort"
 )
 
 // signature returns what crashes of one cause have in common, or "" where the input tells too little.
 func (c *crash) signature() string {
 	kind, places := c.signatureKind(), c.signaturePlaces()
-	if kind == "" && len(places) == 0 {
+	if len(places) == 0 && (kind == "" || kind == faultKind || kind == abortKind) {
 		return ""
 	}
 	sum := sha256.Sum256([]byte(kind + "\n" + strings.Join(places, "\n")))
@@ -39,12 +43,15 @@ func (c *crash) signatureKind() string {
 	case c.has(report.UnhandledException) && c.stack.Exception != nil:
 		return "exception " + c.stack.Exception.Type
 	case c.faulted || c.has(report.AccessViolation):
-		return "fault"
+		return faultKind
 	case c.aborted || c.has(report.FailFast) && c.blame != none:
-		return "abort"
+		return abortKind
 	}
 	if i := slices.IndexFunc(c.found, finding.givesVerdict); i != none {
-		return c.found[i].headline
+		if c.found[i].Code == report.CollectMore {
+			return "exit " + strconv.Itoa(c.exitStatus())
+		}
+		return string(c.found[i].Code)
 	}
 	return ""
 }
@@ -74,9 +81,9 @@ func (c *crash) signaturePlaces() []string {
 			framework = cmp.Or(framework, placeKey(&f.Frame))
 		case f.Kind != backtrace.Native || framework != "" || len(places) == signatureFrames:
 		case !c.isRuntime(f):
-			places = appendNew(places, placeKey(&f.Frame))
+			places = appendNew(places, placeKey(&f.Frame)+fileOffsetOf(f))
 		case len(places) == 0 && (c.faulted || c.roles&asserts != 0):
-			places = append(places, runtimeKey(&f.Frame))
+			places = append(places, runtimeKey(&f.Frame)+fileOffsetOf(f))
 		}
 	}
 	if framework != "" {
@@ -94,7 +101,7 @@ func (c *crash) lastResortPlaces() []string {
 	const outermost = 6
 	var places []string
 	for i := min(len(c.frames), maxTopFrames) - 1; i >= c.start && len(places) < outermost; i-- {
-		if f := &c.frames[i]; !f.Inlined && f.Kind == backtrace.Native && (c.isRuntime(f) || i == c.blame) {
+		if f := &c.frames[i]; !f.Inlined && f.Kind == backtrace.Native && (c.isRuntime(f) || i == c.blame && !c.aborted) {
 			places = append(places, runtimeKey(&f.Frame))
 		}
 	}
@@ -104,6 +111,8 @@ func (c *crash) lastResortPlaces() []string {
 // placeKey names a frame in a way that no load address, generic argument or compiler's clone changes.
 func placeKey(f *report.Frame) string {
 	switch {
+	case f.Function == "" && f.Token != 0:
+		return nameOf(f)
 	case f.Function == "":
 		return runtimeKey(f)
 	case f.Kind == backtrace.Managed:
@@ -112,6 +121,16 @@ func placeKey(f *report.Frame) string {
 	default:
 		return plainName(f.Function)
 	}
+}
+
+// fileOffsetOf places a frame that has neither a name nor a known base, as in a line of the kernel's log.
+func fileOffsetOf(f *walk.Frame) string {
+	if f.Function == "" && f.ModuleOffset == nil && f.Image != nil && f.PC != nil {
+		if offset, mapped := f.Image.FileOffset(*f.PC); mapped {
+			return "@" + strconv.FormatInt(offset, 16)
+		}
+	}
+	return ""
 }
 
 // runtimeKey prefers the offset to the name, so that fetching the runtime's symbols changes nothing.

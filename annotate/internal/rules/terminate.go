@@ -16,12 +16,9 @@ func uncaughtNativeException(c *crash) []finding {
 	if line == "" && c.roles&terminates == 0 {
 		return nil
 	}
-	thrower := c.firstFrame(0, func(f *walk.Frame) bool {
+	thrower := c.firstFrame(c.start, func(f *walk.Frame) bool {
 		return !isSystem(f) && roleOf(f)&(aborts|terminates|assists) == 0 && !isOneOf(f, "cxa_throw", "cxa_rethrow")
 	})
-	if c.start > 0 && !c.faulted {
-		thrower = c.firstFrame(c.start, func(f *walk.Frame) bool { return !isSystem(f) })
-	}
 	byRuntime := line == "" && thrower != none && (c.isRuntime(&c.frames[thrower]) || roleOf(&c.frames[thrower]) == dispatches)
 	if byRuntime || strings.Contains(line, "PAL_SEHException") {
 		return c.managedExceptionCrossed(line != "").alone()
@@ -49,11 +46,13 @@ func uncaughtNativeException(c *crash) []finding {
 func (c *crash) managedExceptionCrossed(printed bool) finding {
 	f := c.cause(report.ExceptionCrossedNative, certainIf(printed),
 		"The runtime threw a managed exception through native frames, and the C++ unwinder found no handler, so it called std::terminate.").
-		titled("An exception could not cross native code", "")
+		titled("std::terminate", "a managed exception could not pass native code")
 	if c.blame != none {
 		if i := c.firstFrame(c.blame, func(f *walk.Frame) bool { return mayBeManaged(f) || f.NoCFI }); i != none && c.frames[i].Kind != backtrace.Managed {
 			f = f.adding(fmt.Sprintf("It cannot pass %s, which has no unwind information.", c.name(i)))
-			if stubCalling(c.frames, i) != "" {
+			if kind := stubCalling(c.frames, i); kind != "" {
+				kind, _, _ = strings.Cut(kind, ",")
+				f.detail = "a managed exception could not pass what is likely " + kind
 				return f.next("The runtime generated that code, so this is likely a bug in the runtime. Report it, with this stack.")
 			}
 		}

@@ -19,7 +19,7 @@ func (c *crash) verdict() string {
 	} else if c.faulted {
 		headline = "A fault"
 	} else if c.blame != none {
-		headline = "No sign of a crash: the thread is"
+		headline = "No cause is shown: the thread stopped"
 	} else {
 		return "The input shows no stack and no cause"
 	}
@@ -37,8 +37,16 @@ func (c *crash) place() string {
 		return ""
 	}
 	blamed := &c.frames[c.blame]
+	if c.aborted && !c.faulted && isSystem(blamed) {
+		return "" // the stack ends inside abort
+	}
 	place := " in " + nameAndModule(&blamed.Frame)
-	if c.faulted && c.blame != c.start && c.frames[c.start].Function != "" {
+	if blamed.Function == "" && blamed.Module == "" {
+		if place = ""; blamed.PC != nil {
+			place = " at " + blamed.PC.String()
+		}
+	}
+	if c.faulted && c.blame != c.start && c.frames[c.start].Function != "" && !c.has(report.StackOverflow) {
 		return " in " + c.name(c.physical(c.start)) + ", called from " + nameAndModule(&blamed.Frame)
 	}
 	if caller := c.caller(); caller != none && !isApplication(&blamed.Frame) && !c.has(report.StackOverflow) {

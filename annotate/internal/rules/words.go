@@ -22,9 +22,11 @@ const (
 func nameOf(f *report.Frame) string {
 	switch {
 	case f.Display != "":
-		return shortened(withoutParameters(f.Display))
+		return shortened(inProse(f.Display))
 	case f.Function != "":
 		return shortened(f.Function)
+	case f.Module != "" && f.Token != 0:
+		return fmt.Sprintf("method 0x%08x of %s", uint32(f.Token), f.Module)
 	case f.Module != "" && f.ModuleOffset != nil:
 		return f.Module + "+" + f.ModuleOffset.String()
 	case f.Module != "":
@@ -36,23 +38,39 @@ func nameOf(f *report.Frame) string {
 	}
 }
 
-// withoutParameters drops the parameter list from a managed method's display name.
-func withoutParameters(display string) string {
-	depth := 0
-	for i, end := 0, len(display); i < end; i++ {
-		switch display[i] {
-		case '<':
-			depth++
-		case '>':
-			depth--
-		case '(':
-			if closing := strings.LastIndexByte(display, ')'); depth == 0 && i > 0 && closing > i {
-				return display[:i] + display[closing+1:]
+// inProse makes a managed method's display name fit a sentence: "A.B(int), lambda" becomes "A.B (lambda)".
+func inProse(display string) string {
+	var name strings.Builder
+	angles, parentheses, qualified := 0, 0, false
+	for i, r := range display {
+		switch {
+		case r == '(' && angles == 0 && i > 0:
+			parentheses++
+		case parentheses > 0:
+			if r == ')' {
+				parentheses--
+			}
+		case r == ' ' && angles == 0 && !qualified && strings.HasSuffix(name.String(), ","):
+			head := strings.TrimSuffix(name.String(), ",")
+			name.Reset()
+			name.WriteString(head + " (")
+			qualified = true
+		default:
+			if name.WriteRune(r); r == '<' {
+				angles++
+			} else if r == '>' {
+				angles--
 			}
 		}
 	}
-	return display
+	if qualified {
+		name.WriteByte(')')
+	}
+	return name.String()
 }
+
+// placeOf is nameOf for use after "at".
+func placeOf(f *report.Frame) string { return strings.TrimPrefix(nameOf(f), "the code at ") }
 
 // nameAndModule adds the module to the name of a native frame.
 func nameAndModule(f *report.Frame) string {

@@ -17,7 +17,9 @@ func wrongThread(c *crash) []finding {
 		return f.next("Paste the stacks of all threads:", "thread apply all bt").alone()
 	case "lldb":
 		return f.next("Paste the stacks of all threads:", "bt all").alone()
+	case "systemd-coredump":
+		return f.next("Paste the whole entry: the thread that crashed is its first.").alone()
 	default:
-		return f.next("Paste the stacks of all threads. In systemd's output, the one that crashed is the first.").alone()
+		return f.next("Paste the stacks of all threads.").alone()
 	}
 }

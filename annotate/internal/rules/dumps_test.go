@@ -1,0 +1,177 @@
+package rules
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/fetch"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+func recursion(turns int) []walk.Frame {
+	return append(slices.Repeat([]walk.Frame{method("Depot.Tree.Left"), method("Depot.Tree.Right")}, turns), method("Depot.App.Main"))
+}
+
+func TestCausesInDumps(t *testing.T) {
+	scale := []walk.Frame{native("libdepot.so", "scale"), method("Depot.App.Main")}
+	faultAt := func(address backtrace.Address) dump {
+		return dump{signal: raised("SIGSEGV", notMapped, address), code: readField, rdi: address - 0xc, frames: scale}
+	}
+	atNull := walk.Frame{Frame: report.Frame{Kind: backtrace.Unknown, PC: new(backtrace.Address(0))}}
+	protection := raised("SIGSEGV", sentByKernel, 0)
+	wildStore := dump{
+		signal: byAbort, exception: executionEngineException, code: readField, rdi: 0xbad0000,
+		frames: underRuntime(interrupted(method("Depot.Shelf.Poke"), raised("SIGSEGV", notMapped, 0xbad000c))),
+	}
+	unhandled := dump{signal: byAbort, exception: "System.FormatException", frames: underRuntime(method("Depot.Shelf.Take", "HelperMethodFrame"))}
+	failsFast := dump{signal: byAbort, exception: executionEngineException, frames: underRuntime(method("Depot.Shelf.Take", "HelperMethodFrame_1OBJ"))}
+	staleException := dump{signal: byAbort, exception: "System.FormatException", frames: append(underRuntime()[:2:2], scale...)}
+	asInit := dump{signal: protection, code: []byte{0xf4}, frames: append([]walk.Frame{native("libc.so.6", "")}, scale...)}
+	for _, c := range []struct {
+		code         report.Code
+		says         string
+		fires, quiet dump
+	}{
+		{report.NullDereference, "a read of [rdi+0xc], with rdi = 0", faultAt(0xc), dump{signal: protection, code: readField, rdi: 1 << 60, frames: scale}},
+		{report.AccessViolation, "non-canonical", dump{signal: protection, code: readField, rdi: 1 << 60, frames: scale}, asInit},
+		{report.AccessViolation, "Depot.Shelf.Poke tried to read address 0xbad000c", wildStore, unhandled},
+		{report.NullCall, "scale called a null", dump{signal: raised("SIGSEGV", notMapped, 0), frames: append([]walk.Frame{atNull}, scale...)}, faultAt(0xc)},
+		{report.MisalignedAccess, "multiple of 16", dump{signal: protection, code: []byte{0x0f, 0x28, 0x07}, rdi: 0x5000008, frames: scale}, faultAt(0x5000001)},
+		{report.IllegalInstruction, "never be reached", dump{signal: raised("SIGILL", 2, codeAddress), code: []byte{0x0f, 0x0b}, frames: scale}, faultAt(0xc)},
+		{report.FileReplaced, "cut short", dump{signal: raised("SIGBUS", pastFileEnd, 0x5000000), frames: scale}, faultAt(0x5000000)},
+		{report.AbortAsInit, "not a memory error", asInit, staleException},
+		{report.Abort, "scale called abort", asInit, unhandled},
+		{report.SignalSent, "sent by process 7", dump{signal: sent("SIGSEGV", 0, 7), frames: scale}, staleException},
+		{report.UnhandledException, "the shelf is empty", unhandled, staleException},
+		{report.UnhandledException, "FormatException", dump{source: backtrace.Createdump, signal: byAbort, exception: "System.FormatException",
+			frames: []walk.Frame{native("libc.so.6", ""), native("libcoreclr.so", ""), method("Depot.Shelf.Take")}}, wildStore},
+		{report.FailFast, "Depot.Shelf.Take called", failsFast, wildStore},
+		{report.RuntimeError, "fatal error", dump{signal: byAbort, exception: executionEngineException, frames: underRuntime(method("Depot.Shelf.Take"))}, failsFast},
+		{
+			report.StackOverflow, "400 times over, at 64 bytes a turn",
+			dump{signal: raised("SIGSEGV", notPermitted, stackAddress-8), frames: recursion(400)}, dump{signal: raised("SIGSEGV", notMapped, 0xc), frames: recursion(400)},
+		},
+		{report.StackOverflow, "one frame is very large", faultAt(stackAddress - 0x1000), faultAt(stackAddress - 0x1000000)},
+	} {
+		t.Run(string(c.code), func(t *testing.T) { expect(t, c.code, c.says, c.fires.evidence(t), c.quiet.evidence(t)) })
+	}
+
+	t.Run("only a live exception is kept", func(t *testing.T) {
+		inCatch := staleException
+		inCatch.frames = slices.Clone(inCatch.frames)
+		inCatch.frames[3].Funclet = "catch"
+		for _, c := range []struct {
+			dump
+			kept bool
+		}{{unhandled, true}, {inCatch, true}, {staleException, false}, {failsFast, false}} {
+			evidence := c.evidence(t)
+			Explain(evidence)
+			assert.Equal(t, c.kept, evidence.Stacks[0].Exception != nil, c.frames)
+		}
+	})
+	t.Run("the signal is the one that matters", func(t *testing.T) {
+		assert.Equal(t, &report.Signal{Name: "SIGSEGV", Address: new(backtrace.Address(0xbad000c))}, Explain(wildStore.evidence(t)).Signal)
+		assert.Equal(t, &report.Signal{Name: "SIGABRT"}, Explain(asInit.evidence(t)).Signal)
+	})
+}
+
+func TestWalkFindingsInDumps(t *testing.T) {
+	sound := dump{signal: byAbort, frames: []walk.Frame{native("libc.so.6", "abort"), native("libdepot.so", "check"), native("depot", "main")}}
+	mapped := func(e *Evidence, name string) {
+		f := &e.Stacks[0].Frames[1]
+		f.Image = &backtrace.Module{Path: "/lib/" + name, ID: "c0ffee"}
+		f.Module, f.Function, f.ModuleOffset = name, "", new(backtrace.Offset(0x40))
+	}
+	badReference := func(f *walk.Frame) { f.GCRefs = []report.GCRef{{Location: "rbx", Value: new(codeAddress), Bad: true}} }
+	for _, c := range []struct {
+		code   report.Code
+		says   string
+		change func(*Evidence, *walk.Frame)
+	}{
+		{report.NoCFI, "C++ exceptions may fail", func(_ *Evidence, f *walk.Frame) { f.NoCFI = true }},
+		{report.Stub, "a precode", func(_ *Evidence, f *walk.Frame) { f.Stub = "a precode" }},
+		{report.DebuggerBreak, "not corrupt", func(_ *Evidence, f *walk.Frame) { *f = method("Depot.App.Main") }},
+		{report.CFIMismatch, "counts 8 bytes too many", func(_ *Evidence, f *walk.Frame) { f.Mismatch = &walk.Mismatch{ByTable: 0x108, ByRecord: 0x100} }},
+		{report.NotASafepoint, "GC info", func(_ *Evidence, f *walk.Frame) { f.NotSafepoint = true }},
+		{report.BadGCReference, "HeapVerify", func(_ *Evidence, f *walk.Frame) { badReference(f) }},
+		{report.BadGCReference, "may be misread", func(_ *Evidence, f *walk.Frame) { badReference(f); f.FoundBy = report.ByScan }},
+		{report.ImageMissing, "libdepot.so (c0ffee)", func(e *Evidence, _ *walk.Frame) { mapped(e, "libdepot.so") }},
+		{report.ImageMissing, "docker export", func(e *Evidence, _ *walk.Frame) { mapped(e, "libcoreclr.so") }},
+		{report.MissingSymbols, "--symbol-server microsoft", func(e *Evidence, _ *walk.Frame) { mapped(e, "libcoreclr.so") }},
+		{report.MissingSymbols, "libdepot.so: not found", func(e *Evidence, _ *walk.Frame) {
+			e.Fetched, e.FetchFailures = true, []fetch.Failure{{Request: fetch.Request{Name: "libdepot.so"}, Reason: "not found"}}
+		}},
+		{report.TruncatedCore, "20 MiB", func(e *Evidence, _ *walk.Frame) { e.Targets[0].Process.MissingBytes = 20 << 20 }},
+		{report.TruncatedCore, "core.zst", func(e *Evidence, _ *walk.Frame) { e.CutShort = []string{"core.zst"} }},
+		{report.InternalError, "a bug", func(e *Evidence, _ *walk.Frame) { e.Stacks[0].End, e.Stacks[0].EndReason = report.Failed, "a bug" }},
+		{report.DifferentCrash, "no thread of the core", func(e *Evidence, _ *walk.Frame) {
+			e.Stacks = append(e.Stacks, evidenceOf(t, gdb("", "scale", "main")).Stacks...)
+		}},
+	} {
+		t.Run(string(c.code), func(t *testing.T) {
+			changed := sound.evidence(t)
+			c.change(&changed, &changed.Stacks[0].Frames[1])
+			expect(t, c.code, c.says, changed, sound.evidence(t))
+		})
+	}
+
+	t.Run("a core without its files says so first", func(t *testing.T) {
+		evidence := sound.evidence(t)
+		mapped(&evidence, "libcoreclr.so")
+		assert.Equal(t, report.ImageMissing, Explain(evidence).Findings[0].Code)
+	})
+}
+
+func TestFindingsAboutFiles(t *testing.T) {
+	with := func(image backtrace.Image) *crash {
+		return &crash{used: []walk.UsedModule{{Module: &backtrace.Module{Path: "/lib/libdepot.so", ID: "aa"}, Image: image}}}
+	}
+	verified := with(backtrace.Image{Status: backtrace.Verified})
+	refused := imageMismatch(with(backtrace.Image{Status: backtrace.Mismatch, Path: "new/libdepot.so", ID: "bb"}))
+	assert.Contains(t, refused[0].Message, "its identity is bb, and the process had aa")
+	assert.Empty(t, imageMismatch(verified))
+	assert.Contains(t, unverifiedImages(with(backtrace.Image{Status: backtrace.Unverified}))[0].Message, "libdepot.so")
+	assert.Empty(t, unverifiedImages(verified))
+
+	c := examine(dump{}.evidence(t))
+	assert.Empty(t, unknownRuntime(c))
+	c.identity.Problem = os.ErrInvalid
+	assert.Contains(t, unknownRuntime(c)[0].Next, "--perf-map")
+}
+
+func TestFindCycle(t *testing.T) {
+	framesOf := func(letters string) (frames []walk.Frame) {
+		for _, letter := range letters {
+			frames = append(frames, method(string(letter)))
+		}
+		return frames
+	}
+	for letters, want := range map[string]cycle{
+		"xy" + strings.Repeat("ab", 50) + "m":   {start: 2, length: 2, turns: 50},
+		strings.Repeat("aaaab", 30) + "m":       {length: 5, turns: 30},
+		"x" + strings.Repeat("a", 2000) + "mno": {start: 1, length: 1, turns: 2000},
+		"abcdefgabc":                            {},
+		"":                                      {},
+	} {
+		assert.Equal(t, want, findCycle(framesOf(letters), 0), letters)
+	}
+}
+
+func BenchmarkExplain(b *testing.B) {
+	overflow := dump{signal: raised("SIGSEGV", notPermitted, stackAddress-8), frames: recursion(250_000)}.evidence(b)
+	threads := dump{signal: byAbort, frames: underRuntime(recursion(40)...)}.evidence(b)
+	threads.Stacks = slices.Repeat(threads.Stacks, 200)
+	for name, evidence := range map[string]Evidence{"overflow": overflow, "threads": threads} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				Explain(evidence)
+			}
+		})
+	}
+}
