@@ -18,15 +18,21 @@ func init() { register(dialect{rank: distinct, marks: []string{" · "}, start: s
 const stackstitchSource backtrace.Source = "stackstitch"
 
 var (
-	ownEnvironment = guarded(" · ", "(?:core|createdump|text) · (?:`?SIG\\S+ · )?[\\d,]+ (?:thread|stack)")
+	ownEnvironment = guarded(" · ", "(?:core|createdump|text) · (?:`?SIG[^·]+ · )?[\\d,]+ (?:thread|stack)")
 	ownHeading     = pattern(`^(?:Thread (\d+)|Stack(?: \d+)?)(?: "(.*)")?( \(crashed\))?$`)
 	ownException   = guarded("xception ", `^(Inner e|E)xception (\S+)$`)
 	ownRow         = pattern(`^(?:→ )?(\d+) +(native|managed|jit|r2r|aot|stub|signal|unknown) +(\S.*)$`)
 	ownCycle       = guarded("… frame", `^\d+ +… frames? (\d+)(?: to (\d+))? repeats? ([\d,]+) more times`)
 	ownPlace       = pattern(`^(.+)\+(0x[0-9a-f]+)$`)
 	ownOffsets     = pattern(`^(?:(.+) \[(no id|[0-9A-Za-z]+)\] )?((?:\d+[=!^:]0x[0-9a-f]+ ?)+)$`)
+	ownFinding     = guarded("]", "^\\W*\\d+\\\\?\\]\\W+([a-z-]+)")
 	ownModule      = pattern(`^(no id|[0-9A-Za-z]+) +(?:verified|unverified|missing|mismatch) +(\S.*)$`)
 )
+
+// ownCauses has the runtime's words for the causes that a stack alone may not show.
+var ownCauses = map[string]string{
+	"unhandled-exception": "Unhandled exception.", "failfast": "Process terminated.", "stack-overflow": "Stack overflow.",
+}
 
 // ownStack is a stack whose frames come by number, from its table and from the list of offsets.
 type ownStack struct {
@@ -48,8 +54,10 @@ type stackstitchReader struct {
 	first *ownStack
 	// inTable is set while its rows are being read, and pastFirst from the next stack on.
 	inTable, pastFirst bool
-	// exception is the one whose message is being read.
-	exception *backtrace.Exception
+	// belowSignal is set when the next row's frame was interrupted.
+	belowSignal bool
+	// outer is the stack's exception, which may have been merely in flight, and exception the one being read.
+	outer, exception *backtrace.Exception
 	// module is the one whose offsets are being read.
 	module *backtrace.Module
 }
@@ -89,7 +97,8 @@ func (r *stackstitchReader) begin(l line) {
 			l.body = ".NET Version: " + strings.TrimPrefix(part, ".NET ") // as the runtime's own messages have it
 			r.messages.add(l, false)
 		case strings.HasPrefix(part, "SIG"):
-			r.report.Signal = &backtrace.Signal{Name: part}
+			name, at, _ := strings.Cut(part, " at ")
+			r.report.Signal = &backtrace.Signal{Name: name, Address: address(at)}
 		}
 	}
 }
@@ -118,6 +127,11 @@ func (r *stackstitchReader) readLine(l line) {
 	default:
 		if m := ownModule(l.body); m != nil {
 			r.addModule(r.report, &backtrace.Module{Path: m[2], ID: strings.TrimPrefix(m[1], "no id")})
+		} else if m := ownFinding(l.body); m != nil && ownCauses[m[1]] != "" {
+			if l.body = ownCauses[m[1]]; m[1] == "unhandled-exception" {
+				r.first.Pasted.Exception = r.outer
+			}
+			r.messages.add(l, true)
 		}
 	}
 }
@@ -129,7 +143,7 @@ func (r *stackstitchReader) readException(l line) bool {
 		if m[1] != "E" && r.exception != nil {
 			r.exception.Inner = next
 		} else {
-			r.first.Pasted.Exception = next
+			r.outer = next
 		}
 		r.exception = next
 		return true
@@ -152,6 +166,7 @@ func (r *stackstitchReader) readRow(l line) {
 	}
 	m := ownRow(l.body)
 	if m == nil {
+		r.belowSignal = r.belowSignal || hasAnyPrefix(l.body, "── hardware exception", "── a signal interrupted")
 		// What did not fit beside a long name is on a line of its own, further in than any other note.
 		if frame := r.first.lastFrame(); frame != nil && l.indent() > len("    0  native") && !hasAnyPrefix(l.body, "ref ", "──") {
 			readOwnCells(frame, l.body)
@@ -177,6 +192,10 @@ func (r *stackstitchReader) readRow(l line) {
 		setSymbol(&frame, name)
 	}
 	readOwnCells(&frame, cells)
+	if strings.HasPrefix(l.body, "→") {
+		frame.Notes = append(frame.Notes, "the next frame was blamed in the report")
+	}
+	r.first.interrupted[integer(m[1])], r.belowSignal = r.belowSignal, false
 	r.addFrame(integer(m[1]), frame, l)
 }
 
@@ -189,8 +208,8 @@ func readOwnCells(frame *backtrace.Frame, cells string) {
 			frame.Inlined = true
 		case strings.HasPrefix(cell, "IL_"):
 			frame.ILOffset = new(integer("0x" + strings.TrimPrefix(cell, "IL_")))
-		case hasAnyPrefix(cell, "inferred from", "guess, "):
-			frame.Notes = []string{"the next frame: " + cell}
+		case hasAnyPrefix(cell, "inferred from", "guess, ") && len(frame.Notes) < 2:
+			frame.Notes = append(frame.Notes, "the next frame: "+cell)
 		case frame.File != "" || frame.Module != "" || strings.ContainsAny(cell, " ="):
 		case isLocation:
 			frame.File, frame.Line = file, line

@@ -38,8 +38,10 @@ func TestOwnReport(t *testing.T) {
 			assert.Equal(t, ".NET Version: 8.0.6", crash.Messages[len(crash.Messages)-1].Text)
 			assert.Equal(t, "SIGABRT", process.Signal.Name)
 			assert.Equal(t, []any{212, "dotnet", true}, []any{thread.ID, thread.Name, thread.Crashed})
-			assert.Equal(t, "order #3 of @ada has no customer", thread.Pasted.Exception.Message)
-			assert.Equal(t, "System.NullReferenceException", thread.Pasted.Exception.Inner.Type)
+			assert.Nil(t, thread.Pasted.Exception, "it was in flight, and not the cause")
+			exception := read(t, strings.Replace(text, "assertion", "unhandled-exception", 1)).Processes[0].Threads[0].Pasted.Exception
+			assert.Equal(t, "order #3 of @ada has no customer", exception.Message)
+			assert.Equal(t, "System.NullReferenceException", exception.Inner.Type)
 
 			frames := thread.Pasted.Frames
 			require.Len(t, frames, 19, "the sample's 22, less three turns of a recursion")
@@ -64,11 +66,12 @@ func TestOwnReport(t *testing.T) {
 }
 
 func TestOwnReportSaysWhatItLacks(t *testing.T) {
-	crash := read(t, `x64 · kernel core · 1 thread
+	crash := read(t, `x64 · kernel core · SIGSEGV at 0xc · 1 thread
 
 Thread 1 (crashed)
      0          … 3 frames of System.Private.CoreLib.dll
    → 3  native  libshop.so+0x10
+        ── hardware exception (FaultingExceptionFrame at 0x7ffeaa5e99a0) ──
      4  jit     0x7f9d4e892314   Shop.dll  token 0x0600000d; IL_001f
 
 Frame offsets:
@@ -76,9 +79,11 @@ Frame offsets:
   Shop.dll [BBA10C9Ea000] 4:0x0600000d
 `)
 	frames := crash.Processes[0].Threads[0].Pasted.Frames
-	require.Len(t, frames, 2)
-	assert.Equal(t, []any{"BBA10C9Ea000", uint32(0x0600000d), 0x1f}, []any{frames[1].ModuleID, frames[1].Token, *frames[1].ILOffset})
-	assert.Equal(t, []string{"folded in the report: frames 0 to 2"}, frames[0].Notes)
+	require.Len(t, frames, 3)
+	assert.Equal(t, backtrace.Address(0xc), *crash.Processes[0].Signal.Address)
+	assert.Equal(t, backtrace.Trampoline, frames[1].Kind)
+	assert.Equal(t, []any{"BBA10C9Ea000", uint32(0x0600000d), 0x1f}, []any{frames[2].ModuleID, frames[2].Token, *frames[2].ILOffset})
+	assert.Equal(t, []string{"the next frame was blamed in the report", "folded in the report: frames 0 to 2"}, frames[0].Notes)
 }
 
 func TestOwnReportEnds(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -36,7 +37,20 @@ type laidOut struct{ error }
 // errMismatch needs no message, since the audit has said all.
 var errMismatch = errors.New("unwind tables disagree with their code")
 
-func main() { os.Exit(run(os.Args[1:])) }
+func main() {
+	delayFirstCollection()
+	os.Exit(run(os.Args[1:]))
+}
+
+// delayFirstCollection lets an ordinary run end before the heap is ever collected. One that outgrows 48 MB goes
+// back to the usual pace, so that large inputs take no more memory than they would.
+func delayFirstCollection() {
+	const percentFor48MB = 1200
+	if os.Getenv("GOGC") == "" {
+		usual := debug.SetGCPercent(percentFor48MB)
+		runtime.AddCleanup(new(*int), func(percent int) { debug.SetGCPercent(percent) }, usual)
+	}
+}
 
 func run(arguments []string) (status int) {
 	defer func() {

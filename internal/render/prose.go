@@ -31,7 +31,6 @@ func prose(text string) string {
 func isPlainWord(word string) bool {
 	const shortestHash = 7
 	isJoint := func(r rune) bool { return strings.ContainsRune("-'/.,", r) }
-	isLetter := func(r rune) bool { return unicode.IsLetter(r) }
 	if word == "" || word == ".NET" || word == "·" || word == "…" {
 		return true
 	}
@@ -43,12 +42,12 @@ func isPlainWord(word string) bool {
 			return false
 		}
 	}
-	if !strings.ContainsFunc(word, isLetter) {
+	if !strings.ContainsFunc(word, unicode.IsLetter) {
 		return strings.Trim(word, "0123456789.,") == ""
 	}
 	// A letter or two and a number, as in r0 and x64, refer to nothing; GH-3 does.
 	if rest := strings.TrimRight(word, "0123456789"); rest != word && !strings.ContainsFunc(rest, isJoint) {
 		word = rest
 	}
-	return !strings.ContainsFunc(word, func(r rune) bool { return !isLetter(r) && !strings.ContainsRune("-'/", r) })
+	return !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) && !strings.ContainsRune("-'/", r) })
 }

@@ -79,7 +79,9 @@ func (p *page) environment() string {
 		}
 	}
 	parts = append(parts, cmp.Or(list(sources), "text"))
-	if p.Signal != nil {
+	if p.Signal != nil && p.Signal.Address != nil {
+		parts = append(parts, p.Signal.Name+" at "+p.Signal.Address.String())
+	} else if p.Signal != nil {
 		parts = append(parts, p.Signal.Name)
 	}
 	noun := "stack"
