@@ -204,6 +204,8 @@ func (b bench) testDotNet(t *testing.T) {
 			got := reportIn(t, output)
 			assert.Equal(t, want.Runtime, got.Runtime)
 			assert.Equal(t, want.Signal, got.Signal)
+			assert.Equal(t, want.Verdict, got.Verdict)
+			assert.Equal(t, want.Signature, got.Signature)
 			require.Len(t, got.Threads, len(want.Threads))
 			for _, thread := range want.Threads {
 				i := slices.IndexFunc(got.Threads, func(other report.Thread) bool { return other.ID == thread.ID })

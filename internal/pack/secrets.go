@@ -3,6 +3,7 @@ package pack
 import (
 	"bytes"
 	"strings"
+	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
 
@@ -12,9 +13,12 @@ import (
 const (
 	// maxArguments is above what the kernel lets a program start with.
 	maxArguments = 8 << 20
-	// Any pieceLength bytes of a secret are masked, since copies are often cut short or partly overwritten.
+	// Any pieceLength characters of a secret are masked, since copies are often cut short or partly overwritten.
 	// A secret that is shorter is masked where it is whole, down to shortestSecret.
 	pieceLength, shortestSecret = 8, 4
+	longestPiece                = pieceLength * utf8.UTFMax
+	// randomSize is the kernel's random bytes that come before the strings.
+	randomSize = 16
 
 	maskByte = '*'
 )
@@ -35,9 +39,10 @@ func (w withheld) Read(a address, p []byte) int {
 // secretsOf returns a process's arguments, its environment variables, and the values of both.
 func secretsOf(process *backtrace.Process) []string {
 	secrets := append(strings.Fields(process.Command), process.Command)
-	if r := process.Arguments; process.Memory != nil && r.Start < r.End {
-		block := make([]byte, min(r.End-r.Start, maxArguments))
-		secrets = append(secrets, strings.Split(string(block[:process.Memory.Read(r.Start, block)]), "\x00")...)
+	if r := process.Arguments; process.Memory != nil && r.Start+randomSize < r.End {
+		block := make([]byte, min(r.End-r.Start-randomSize, maxArguments))
+		block = block[:process.Memory.Read(r.Start+randomSize, block)]
+		secrets = append(secrets, strings.FieldsFunc(string(block), func(c rune) bool { return c == 0 })...)
 	}
 	for _, secret := range secrets {
 		if _, value, isSetting := strings.Cut(secret, "="); isSetting {
@@ -47,31 +52,31 @@ func secretsOf(process *backtrace.Process) []string {
 	return secrets
 }
 
-// mask finds the copies that a process made of its secrets, in UTF-8 and in the runtime's UTF-16.
-type mask struct {
-	// pieces are by their first shortestSecret bytes.
-	pieces map[[shortestSecret]byte]map[string]bool
-}
+// mask finds the copies that a process made of its secrets, in UTF-8 and in the runtime's UTF-16. Its pieces are
+// grouped by their first bytes.
+type mask map[[shortestSecret]byte]map[string]bool
 
 // newMask leaves out the pieces that are in public, since the report cannot be made without those.
 func newMask(secrets []string, public []byte) mask {
-	narrow := mask{map[[shortestSecret]byte]map[string]bool{}}
+	narrow := mask{}
 	for _, secret := range secrets {
-		for at, length := 0, min(len(secret), pieceLength); length >= shortestSecret && at+length <= len(secret); at++ {
-			narrow.add(secret[at : at+length])
+		var starts []int
+		for at := range secret + "." { // the last start is the end
+			starts = append(starts, at)
+		}
+		length := min(len(starts)-1, pieceLength)
+		for i := 0; length >= shortestSecret && i+length < len(starts); i++ {
+			narrow.add(secret[starts[i]:starts[i+length]])
 		}
 	}
-	narrow.find(public, func(at, length int) {
-		delete(narrow.pieces[[shortestSecret]byte(public[at:])], string(public[at:at+length]))
-	})
+	narrow.find(public, func(at, length int) { delete(narrow[[shortestSecret]byte(public[at:])], string(public[at:at+length])) })
 
-	both := mask{map[[shortestSecret]byte]map[string]bool{}}
+	both := mask{}
 	encoder := unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewEncoder()
-	for _, pieces := range narrow.pieces {
+	for _, pieces := range narrow {
 		for piece := range pieces {
 			both.add(piece)
-			// A piece may start or end inside a character.
-			if wide, err := encoder.String(strings.ToValidUTF8(piece, "")); err == nil && len(wide) >= shortestSecret {
+			if wide, err := encoder.String(piece); err == nil {
 				both.add(wide)
 			}
 		}
@@ -81,16 +86,16 @@ func newMask(secrets []string, public []byte) mask {
 
 func (m mask) add(piece string) {
 	key := [shortestSecret]byte([]byte(piece))
-	if m.pieces[key] == nil {
-		m.pieces[key] = map[string]bool{}
+	if m[key] == nil {
+		m[key] = map[string]bool{}
 	}
-	m.pieces[key][piece] = true
+	m[key][piece] = true
 }
 
 func (m mask) find(data []byte, found func(at, length int)) {
 	for at := 0; at+shortestSecret <= len(data); at++ {
-		pieces := m.pieces[[shortestSecret]byte(data[at:])]
-		for length := shortestSecret; len(pieces) > 0 && length <= min(2*pieceLength, len(data)-at); length++ {
+		pieces := m[[shortestSecret]byte(data[at:])]
+		for length := shortestSecret; len(pieces) > 0 && length <= min(longestPiece, len(data)-at); length++ {
 			if pieces[string(data[at:at+length])] {
 				found(at, length)
 			}
@@ -107,10 +112,9 @@ func (m mask) text(text string) string {
 // apply overwrites the secrets in runs of source, except where spare says. They are not made absent, because a
 // scan of the stack would stop at the hole. It looks beyond each run, which may hold only the end of a piece.
 func (m mask) apply(all runs, source backtrace.Memory, spare func(address) bool) {
-	const reach = 2 * pieceLength
 	for _, r := range all {
-		var before, after [reach]byte
-		lead := int(min(r.start, reach))
+		var before, after [longestPiece]byte
+		lead := int(min(r.start, longestPiece))
 		for lead > 0 && source.Read(r.start.Add(int64(-lead)), before[:lead]) < lead {
 			lead--
 		}

@@ -8,13 +8,18 @@ import (
 	"sort"
 	"sync"
 
+	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
 
-// blockSize is the unit to which reads are widened, so that a version that reads a little differently still
-// finds its bytes.
-const blockSize = 256
+const (
+	// blockSize is the unit to which reads are widened, so that a version that reads a little differently still
+	// finds its bytes.
+	blockSize = 256
+	// maxFrameSize tells a frame from the gap between a signal stack and a thread's.
+	maxFrameSize = 32 << 10
+)
 
 // tape is memory that remembers what was read of it.
 type tape struct {
@@ -40,23 +45,49 @@ func (t *tape) runs() runs {
 	return all
 }
 
-// widen adds the words that allow accepts, of the blocks that were partly read.
-func (t *tape) widen(wordSize int, allow func(a address, word []byte) bool) {
-	var block [blockSize]byte
+// widen adds the words that allow accepts, of the blocks that were partly read or that touch one of also.
+func (t *tape) widen(wordSize int, allow func(a address, word []byte) bool, also ...backtrace.Range) {
+	blocks := map[address]bool{}
 	for _, r := range t.runs() {
-		for _, edge := range []address{r.start, r.end() - 1} {
-			start := edge &^ (blockSize - 1)
-			if start > math.MaxUint64-blockSize {
-				continue
-			}
-			n := t.source.Read(start, block[:])
-			for at := 0; at+wordSize <= n; at += wordSize {
-				if a, word := start.Add(int64(at)), block[at:at+wordSize]; allow(a, word) {
-					t.kept.Write(a, word)
-				}
+		blocks[r.start/blockSize], blocks[(r.end()-1)/blockSize] = true, true
+	}
+	for _, r := range also {
+		for number := r.Start / blockSize; number <= r.End/blockSize; number++ {
+			blocks[number] = true
+		}
+	}
+	delete(blocks, math.MaxUint64/blockSize)
+	var block [blockSize]byte
+	for number := range blocks {
+		n := t.source.Read(number*blockSize, block[:])
+		for at := 0; at+wordSize <= n; at += wordSize {
+			if a, word := number*blockSize+address(at), block[at:at+wordSize]; allow(a, word) {
+				t.kept.Write(a, word)
 			}
 		}
 	}
+}
+
+// stacksOf returns the stack that each frame takes, and some beyond a walk that stopped early. Whoever has more
+// images, or a later version, may unwind by other words of it.
+func stacksOf(made *report.Report) []backtrace.Range {
+	var stacks []backtrace.Range
+	for _, thread := range made.Threads {
+		var last address
+		for _, frame := range thread.Frames {
+			if frame.SP == nil {
+				continue
+			}
+			if last != 0 && last < *frame.SP && *frame.SP-last <= maxFrameSize {
+				stacks = append(stacks, backtrace.Range{Start: last, End: *frame.SP})
+			}
+			last = *frame.SP
+		}
+		if last != 0 && thread.End != report.Complete {
+			stacks = append(stacks, backtrace.Range{Start: last, End: last + maxFrameSize})
+		}
+	}
+	return stacks
 }
 
 func anyWord(address, []byte) bool { return true }

@@ -36,6 +36,7 @@ type entry struct {
 // writer gathers the entries of a pack.
 type writer struct {
 	report  []byte
+	stacks  []backtrace.Range
 	mask    mask
 	entries []entry
 }
@@ -54,7 +55,7 @@ func (r *Recorder) Finish(made *report.Report, messages []backtrace.Message, cir
 			}
 		}
 	}
-	w := &writer{report: reportJSON, mask: newMask(r.secrets, public)}
+	w := &writer{report: reportJSON, stacks: stacksOf(made), mask: newMask(r.secrets, public)}
 
 	index := storedPack{
 		Format: format, Tool: version.Tool, Processes: each(r.processes, w.process),
@@ -136,7 +137,7 @@ func (w *writer) process(p *recording) storedProcess {
 	stored := p.before
 	if p.memory != nil {
 		space := p.space()
-		p.memory.widen(p.process.Arch.WordSize(), space.isImpersonal)
+		p.memory.widen(p.process.Arch.WordSize(), space.isImpersonal, w.stacks...)
 		kept := p.memory.runs()
 		w.mask.apply(kept, p.memory.source, space.isConstant)
 		stored.Memory = w.add(kept)
