@@ -59,7 +59,7 @@ func IsAssemblyName(name string) bool {
 // holds no part of an assembly's file, so they are often the only way to tell a rebuilt one.
 func (r *Runtime) Image(module *backtrace.Module) backtrace.Image {
 	image := r.images.Image(module)
-	if stored, judged := r.verdicts.Load(module); judged && image.Status == backtrace.Unverified {
+	if stored, judged := r.verdicts.Load(module); judged {
 		v := stored.(verdict)
 		if image.Status, image.Reason = v.status, v.reason; v.status == backtrace.Mismatch {
 			image.File = nil
@@ -182,7 +182,15 @@ func (r *Runtime) recordedAssembly(record *clr.Module) *assembly {
 			tables, err = metadata.Open(memory.ReaderAt(r.memory, record.Metadata.Start))
 			a.metadata = func() (*metadata.Assembly, error) { return tables, err }
 		}
-		if err != nil || a.module == nil || a.module == r.host || r.images.Image(a.module).Status != backtrace.Unverified {
+		if err != nil || a.module == nil || a.module == r.host {
+			return a
+		}
+		status := r.images.Image(a.module).Status
+		if status == backtrace.Missing && record.Path == "" && a.module.Path == a.module.Name() {
+			// createdump lists an assembly that was loaded from bytes as if it had a file, and dumps it.
+			r.verdicts.Store(a.module, verdict{status: backtrace.Verified})
+		}
+		if status != backtrace.Unverified {
 			return a
 		}
 		switch outcome, reason := r.core.Check(record, tables); outcome {

@@ -54,6 +54,8 @@ func (r *Runtime) References(stack []Activation) [][]Reference {
 	references := make([][]Reference, len(stack))
 	// handler is the catch or finally funclet whose parent has not been reached yet.
 	var handler *Activation
+	// While a handler runs, the registers of the frames beyond it are kept up to date in the dispatcher's own copy.
+	staleRegisters := false
 	for i := range stack {
 		a := &stack[i]
 		if !a.isManaged() || handler != nil && !r.isSameCall(handler, a) {
@@ -64,7 +66,8 @@ func (r *Runtime) References(stack []Activation) [][]Reference {
 			Offset: a.Code.offsetOf(a.PC), Interrupted: a.PC.Interrupted(), Aborted: a.isAborted(),
 			Filter: funclet == filterHandler, FuncletParent: handler != nil,
 		}
-		references[i] = r.referencesOf(a, frame)
+		references[i] = r.referencesOf(a, frame, staleRegisters)
+		staleRegisters = staleRegisters || funclet != ""
 		if handler = nil; funclet != "" && funclet != filterHandler {
 			handler = a
 		}
@@ -83,7 +86,7 @@ func (a *Activation) isAborted() bool {
 	return slices.ContainsFunc(a.Transitions, func(t *Transition) bool { return t.Type == string(clr.FaultingExceptionFrame) })
 }
 
-func (r *Runtime) referencesOf(a *Activation, frame gcinfo.Frame) []Reference {
+func (r *Runtime) referencesOf(a *Activation, frame gcinfo.Frame, staleRegisters bool) []Reference {
 	// Where the method records nothing, the slots that come with the error need not be initialised.
 	slots, err := a.Code.liveSlots(frame)
 	var references []Reference
@@ -95,7 +98,8 @@ func (r *Runtime) referencesOf(a *Activation, frame gcinfo.Frame) []Reference {
 			reference.Value = &value
 			if !slot.Interior {
 				found := r.objectAt(a.Code, value)
-				reference.Type, reference.Bad = found.typeName, found.invalid && err == nil
+				isCurrent := err == nil && (!staleRegisters || slot.Base != gcinfo.InRegister)
+				reference.Type, reference.Bad = found.typeName, found.invalid && isCurrent
 			}
 		}
 		reference.Location = slot.Name(r.arch)

@@ -25,6 +25,8 @@ type Transition struct {
 	Caller backtrace.Registers
 	// Interrupted says that Caller's PC is not a return address.
 	Interrupted bool
+	// Updated says that the collector keeps the references in Caller up to date.
+	Updated bool
 	// Block is the address of the TransitionBlock that a stub pushed, or 0.
 	Block backtrace.Address
 
@@ -68,7 +70,7 @@ func (r *Runtime) Thread(thread *backtrace.Thread) Thread {
 		if frame.Caller != nil && !frame.Idle {
 			known.Transitions = append(known.Transitions, Transition{
 				Type: string(frame.Type), Address: frame.Address, Caller: *frame.Caller, Interrupted: frame.Interrupted,
-				Block: frame.TransitionBlock, runtime: r, methodDesc: frame.MethodDesc,
+				Updated: frame.Type != clr.InlinedCallFrame, Block: frame.TransitionBlock, runtime: r, methodDesc: frame.MethodDesc,
 			})
 		}
 	}

@@ -6,7 +6,6 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
-	"github.com/stackstitch/stackstitch/internal/machine/simulate"
 )
 
 const (
@@ -58,7 +57,7 @@ func (w *walker) simulated(s *step) iter.Seq[*step] {
 		if w.budget--; w.budget < 0 {
 			return
 		}
-		for _, registers := range simulate.Callers(w.arch, w.memory, s.pc, s.registers, w.functionStart(s)) {
+		for _, registers := range w.simulator.Callers(w.memory, s.pc, s.registers, w.functionStart(s)) {
 			if !yield(w.returnTo(s, &registers, report.ByPrologue)) {
 				return
 			}

@@ -81,7 +81,7 @@ func (w *walker) skipToRecord(s *step) *step {
 	return recorded
 }
 
-// attachRecords gives s the records that describe it, and the registers that they know and it does not.
+// attachRecords gives s the records that describe it, and the registers that they know better.
 func (w *walker) attachRecords(s *step) {
 	for len(w.records) > 0 && len(w.steps) > 0 && w.steps[len(w.steps)-1].code != nil &&
 		w.recordedSP(&w.records[0]) < w.steps[len(w.steps)-1].floor {
@@ -96,8 +96,13 @@ func (w *walker) attachRecords(s *step) {
 			continue
 		}
 		s.transitions = append(s.transitions, record)
+		if record.Interrupted && !s.pc.Interrupted() {
+			continue
+		}
+		// When the collector moves an object, it updates the record's copy of a register and no other.
+		isFresher := record.Updated && w.agreesOnFP(record, s)
 		for r, value := range record.Caller.All() {
-			if _, known := s.registers.Get(r); !known && (s.pc.Interrupted() || !record.Interrupted) {
+			if _, known := s.registers.Get(r); !known || isFresher && r != w.arch.PC() {
 				s.registers.Set(r, value)
 			}
 		}

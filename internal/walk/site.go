@@ -65,6 +65,9 @@ func (t *Target) survey(pc backtrace.PC) *site {
 		t.surveyNative(s)
 	}
 	s.executable = t.isExecutable(s)
+	if s.executable == no && t.abi != nil && pc.Address()%pageSize == 0 && t.abi.TrampolineAt(t.Memory, pc.Address()) != nil {
+		s.executable = yes // no call comes before a trampoline, so it may be the first code in its mapping
+	}
 	if t.abi == nil || s.executable == no {
 		return s
 	}

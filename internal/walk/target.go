@@ -8,6 +8,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
 	"github.com/stackstitch/stackstitch/internal/machine/memo"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/internal/machine/simulate"
 	"github.com/stackstitch/stackstitch/internal/perfmap"
 	"github.com/stackstitch/stackstitch/managed"
 )
@@ -34,21 +35,23 @@ type Target struct {
 	Runtime *managed.Runtime
 	Sources
 
-	abi    *abi.ABI // nil where the architecture cannot be unwound
-	tables memo.Results[*backtrace.Module, *dwarfcfi.Table]
-	sites  memo.Map[backtrace.PC, *site]
-	names  memo.Map[backtrace.PC, []report.Frame]
+	abi       *abi.ABI // nil where the architecture cannot be unwound
+	simulator *simulate.Unwinder
+	tables    memo.Results[*backtrace.Module, *dwarfcfi.Table]
+	sites     memo.Map[backtrace.PC, *site]
+	names     memo.Map[backtrace.PC, []report.Frame]
 }
 
 // NewTarget prepares a process. It completes the modules of a pasted one, where their images tell more.
 func NewTarget(process *backtrace.Process, sources Sources) *Target {
 	placeModules(process, sources)
 	t := &Target{
-		Process: process,
-		Memory:  images.Overlay(process, sources.Images),
-		Modules: memory.IndexModules(process.Modules),
-		Sources: sources,
-		abi:     abi.Of(process.Arch),
+		Process:   process,
+		Memory:    images.Overlay(process, sources.Images),
+		Modules:   memory.IndexModules(process.Modules),
+		Sources:   sources,
+		abi:       abi.Of(process.Arch),
+		simulator: simulate.New(process.Arch),
 	}
 	t.Runtime = managed.Attach(process, t.Memory, sources.Images, sources.Symbols)
 	return t

@@ -111,7 +111,7 @@ func TestPassesAStubThatJumpsThroughARegister(t *testing.T) {
 
 // signalFrame writes an x64 kernel's frame for a SIGSEGV at address 0xc, and returns its trampoline.
 func (l *lab) signalFrame(at, pc, sp backtrace.Address) backtrace.Address {
-	const trampoline = generated + 0x200
+	const trampoline = generated // with nothing mapped before it
 	l.memory.Write(trampoline, []byte("\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05"))
 	l.memory.Write(at, make([]byte, 304))
 	l.memory.WriteWords(l.arch, at+40+15*8, sp, pc)

@@ -184,7 +184,7 @@ func (s score) String() string {
 }
 
 func (l *library) judge(s sample, registers *backtrace.Registers, want backtrace.Registers, start backtrace.Address, total *score) string {
-	callers := Callers(l.Arch, l, s.pc, *registers, start)
+	callers := New(l.Arch).Callers(l, s.pc, *registers, start)
 	if len(callers) == 0 {
 		total.missing++
 		return "missing"
@@ -252,7 +252,7 @@ func BenchmarkCallers(b *testing.B) {
 				registers, _ := l.stop(samples[0])
 				for i := 0; b.Loop(); i++ {
 					s := samples[i%len(samples)]
-					Callers(l.Arch, l, s.pc, registers, s.start*known)
+					New(l.Arch).Callers(l, s.pc, registers, s.start*known)
 				}
 			})
 		}

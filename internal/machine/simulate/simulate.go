@@ -9,21 +9,43 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/memo"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
 
+// Unwinder serves one process. It remembers what it has worked out for each return address, which takes up to
+// a millisecond in compiled code. It is safe for concurrent use.
+type Unwinder struct {
+	arch    backtrace.Arch
+	returns memo.Map[callSite, []*recipe]
+}
+
+type callSite struct {
+	pc    backtrace.PC
+	start backtrace.Address
+}
+
+// New returns an unwinder for a process of this architecture.
+func New(arch backtrace.Arch) *Unwinder { return &Unwinder{arch: arch} }
+
 // Callers returns the frames that may have called the one at pc, best first. start is the first instruction of
 // the function, or 0. A caller has its SP, the return word as its PC, and those callee-saved registers that are
-// proved to be restored or untouched.
-func Callers(arch backtrace.Arch, m backtrace.Memory, pc backtrace.PC, registers backtrace.Registers, start backtrace.Address) []backtrace.Registers {
-	p := newProgram(arch, m)
+// proved to be restored or untouched. m holds the process's code and the thread's stack.
+func (u *Unwinder) Callers(m backtrace.Memory, pc backtrace.PC, registers backtrace.Registers, start backtrace.Address) []backtrace.Registers {
+	p := newProgram(u.arch, m)
 	if p == nil {
 		return nil
 	}
+	var recipes []*recipe
+	if pc.Interrupted() {
+		recipes = p.recipes(pc, start, &registers) // the flags and registers may tell which way the code goes
+	} else {
+		recipes = u.returns.Get(callSite{pc, start}, func() []*recipe { return p.recipes(pc, start, new(backtrace.Registers)) })
+	}
 	var callers []backtrace.Registers
-	for _, r := range p.recipes(pc, start, &registers) {
+	for _, r := range recipes {
 		if caller, ok := r.follow(p, &registers); ok && !slices.ContainsFunc(callers, func(known backtrace.Registers) bool {
-			return sameFrame(arch, &known, &caller)
+			return sameFrame(u.arch, &known, &caller)
 		}) {
 			callers = append(callers, caller)
 		}

@@ -171,13 +171,13 @@ func TestEveryInstruction(t *testing.T) {
 				}
 				for _, start := range starts {
 					where := "line " + strconv.Itoa(i) + ", start " + start.String()
-					l.check(t, Callers(l.arch, m, pc, registers, start), where)
+					l.check(t, New(l.arch).Callers(m, pc, registers, start), where)
 					if in.Flow == disasm.Calls {
 						returnTo := in.End()
 						if l.thumb {
 							returnTo |= 1
 						}
-						l.check(t, Callers(l.arch, m, l.arch.ReturnPC(returnTo), registers, start), "after "+where)
+						l.check(t, New(l.arch).Callers(m, l.arch.ReturnPC(returnTo), registers, start), "after "+where)
 					}
 				}
 			}
@@ -189,7 +189,7 @@ func TestOnlyProvedRegistersPass(t *testing.T) {
 	l := listing{arch: backtrace.X64, lines: "53; | 31 ed; | 5b; | c3;"} // push rbx; xor ebp, ebp; pop rbx; ret
 	code, _ := l.assemble()
 	m, registers := l.stop(code, []string{"16", "rbx@16"})
-	callers := Callers(l.arch, m, l.interrupted(origin+1, &registers), registers, 0)
+	callers := New(l.arch).Callers(m, l.interrupted(origin+1, &registers), registers, 0)
 	require.Len(t, callers, 1)
 	var names []string
 	for r := range callers[0].All() {
@@ -206,7 +206,7 @@ func TestStoppedInsideASkippedEpilog(t *testing.T) {
 	for flags, depth := range map[backtrace.Address]string{0: "16", zero: "8"} {
 		m, registers := l.stop(code, []string{depth, "r4@8", "ra@4"})
 		registers.Set(backtrace.Status, thumbMode|lastOfEqualBlock|flags)
-		l.check(t, Callers(l.arch, m, l.interrupted(origin+8, &registers), registers, 0), "depth "+depth)
+		l.check(t, New(l.arch).Callers(m, l.interrupted(origin+8, &registers), registers, 0), "depth "+depth)
 	}
 }
 
@@ -220,7 +220,7 @@ func TestNoAnswer(t *testing.T) {
 		l := listing{arch: backtrace.X64, lines: lines}
 		code, _ := l.assemble()
 		m, registers := l.stop(code, []string{"8"})
-		assert.Empty(t, Callers(l.arch, m, l.interrupted(origin, &registers), registers, 0), name)
+		assert.Empty(t, New(l.arch).Callers(m, l.interrupted(origin, &registers), registers, 0), name)
 	}
 }
 
@@ -235,8 +235,8 @@ func FuzzCallers(f *testing.F) {
 			m, registers := l.stop(code, []string{"32"})
 			at := origin.Add(int64(offset))
 			for _, caller := range slices.Concat(
-				Callers(l.arch, m, l.interrupted(at, &registers), registers, 0),
-				Callers(l.arch, m, l.arch.ReturnPC(at), registers, origin),
+				New(l.arch).Callers(m, l.interrupted(at, &registers), registers, 0),
+				New(l.arch).Callers(m, l.arch.ReturnPC(at), registers, origin),
 			) {
 				sp, _ := caller.Get(l.arch.SP())
 				require.GreaterOrEqual(t, sp, callerSP-32)
