@@ -1,7 +1,6 @@
 package annotate_test
 
 import (
-	"encoding/json"
 	"flag"
 	"fmt"
 	"hash/fnv"
@@ -131,17 +130,9 @@ func runGuarded(t *testing.T, input string, options annotate.Options) (r result)
 	r.took = time.Since(start)
 	runtime.ReadMemStats(&after)
 	r.allocated = after.TotalAlloc - before.TotalAlloc
-	if r.err != nil {
-		return r
+	if r.err == nil {
+		checkSound(t, r.Report)
 	}
-	for _, thread := range r.Threads {
-		assert.NotEqual(t, report.Failed, thread.End, thread.EndReason)
-	}
-	for _, finding := range r.Findings {
-		assert.NotEqual(t, report.InternalError, finding.Code, finding.Message)
-	}
-	_, err := json.Marshal(r.Report)
-	assert.NoError(t, err)
 	return r
 }
 

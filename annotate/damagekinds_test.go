@@ -19,6 +19,11 @@ import (
 
 const pageSize = 4096
 
+var (
+	extremeNumbers   = []uint32{0, 1, 0xffff, 1 << 24, 1<<31 - 1, 1 << 31, 1<<32 - 1}
+	extremeAddresses = []uint64{0, 1, 1<<31 - 1, 1<<32 - 1, 1<<63 - 1, 1 << 63, 1<<64 - 8, 1<<64 - 1}
+)
+
 var damageKinds = []struct {
 	name  string
 	apply func(*vandal) harm
@@ -249,7 +254,7 @@ func (v *vandal) garble(path string, at uint64) {
 		old := slices.Clone(field)
 		switch v.IntN(4) {
 		case 0:
-			copy(field, binary.LittleEndian.AppendUint32(nil, pick(v, []uint32{0, 1, 0xffff, 1 << 24, 1<<31 - 1, 1 << 31, 1<<32 - 1, v.Uint32()})))
+			copy(field, binary.LittleEndian.AppendUint32(nil, pick(v, extremeNumbers)))
 		case 1:
 			field[at%size] = pick(v, []byte{0, 0x7f, 0x80, 0xff})
 		default:
@@ -269,7 +274,7 @@ func (v *vandal) garbleMemory(address uint64) {
 func (v *vandal) wildWord(old uint64) uint64 {
 	switch v.IntN(8) {
 	case 0:
-		return pick(v, []uint64{0, 1, 1<<31 - 1, 1 << 63, 1<<64 - 1, 1<<64 - 8, v.Uint64()})
+		return pick(v, extremeAddresses)
 	case 1:
 		return v.within(pick(v, v.memory)) &^ (v.wordSize() - 1)
 	case 2:
