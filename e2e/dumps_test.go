@@ -58,6 +58,7 @@ func TestQEMU(t *testing.T) {
 	}{
 		"arm calls thumb": {"arm-linux-gnueabihf", "qemu-arm", []string{"-marm"}, []string{"-mthumb"}},
 		"thumb calls arm": {"arm-linux-gnueabihf", "qemu-arm", []string{"-mthumb"}, []string{"-marm"}},
+		"x86":             {triplet: "i686-linux-gnu", emulator: "qemu-i386"},
 		"arm64":           {triplet: "aarch64-linux-gnu", emulator: "qemu-aarch64"},
 	}
 	main := call{"main", ""}

@@ -83,7 +83,9 @@ func TestPublishFolderAlone(t *testing.T) {
 
 func TestSingleFile(t *testing.T) {
 	t.Parallel()
-	pinvoke.check(t, stitch(t, lab.Capture{Core: true}.Crash(t, lab.SingleFile(t, lab.Crasher(t)), pinvoke.name).Core(t)))
+	eachDump(t, bothDumps.Crash(t, lab.SingleFile(t, lab.Crasher(t)), pinvoke.name), func(t *testing.T, core string) {
+		pinvoke.check(t, stitch(t, core))
+	})
 }
 
 // TestRebuiltAssembly offers an assembly with one method inserted, whose tokens would all give wrong names.
@@ -134,6 +136,7 @@ func TestAssemblyFromBytes(t *testing.T) {
 	eachVersion(t, lab.Versions, func(t *testing.T, version lab.Version) {
 		assembly := write(t, "bytes", read(t, lab.Crasher(t)))
 		crash := bothDumps.Crash(t, lab.Runtime(t, version).Host, lab.Program(t, "Hazards"), "bytes", assembly, pinvoke.name)
+		require.NoError(t, os.Remove(assembly))
 		eachDump(t, crash, func(t *testing.T, core string) {
 			made := stitch(t, core)
 			thread := crashedThread(t, made)

@@ -48,7 +48,7 @@ var (
 	}
 	failFast = scenario{
 		name: "failfast", finding: "failfast", blame: "FailFastAsync",
-		calls: []call{{"<FailFastAsync>d__0.MoveNext", "Environment.FailFast"}, {"ThreadPoolWorkQueue.Dispatch", ""}},
+		calls: []call{{"<FailFastAsync>d__0.MoveNext", "Environment.FailFast"}, {"TimerQueueTimer.Fire", ""}},
 	}
 	scenarios = []scenario{
 		pinvoke, callback, failFast,

@@ -21,11 +21,13 @@ import (
 // TestShapes holds our stacks against the runtime's own two accounts of them: System.Diagnostics.StackTrace on every
 // runtime, and the crash report where there is one.
 func TestShapes(t *testing.T) {
-	modes := map[string][]string{"tiered": nil, "optimised": {"TieredCompilation=0"}}
+	modes := map[string]lab.Capture{
+		"tiered":    bothDumps,
+		"optimised": {Core: true, Dump: lab.Normal, Settings: []string{"TieredCompilation=0"}},
+	}
 	eachVersion(t, lab.Versions, func(t *testing.T, version lab.Version) {
-		for mode, settings := range modes {
+		for mode, capture := range modes {
 			t.Run(mode, func(t *testing.T) {
-				capture := lab.Capture{Core: true, Dump: lab.WithHeap, Settings: settings}
 				crash := capture.Crash(t, lab.Runtime(t, version).Host, lab.Program(t, "Shapes"))
 				eachDump(t, crash, func(t *testing.T, core string) {
 					made := stitch(t, "--gc", core)
@@ -54,7 +56,7 @@ type shape struct {
 type tracedFrame struct {
 	module, method string
 	token          report.Token
-	line           int
+	line, ilOffset int
 }
 
 func parkedShapes(t *testing.T, console string) []shape {
@@ -71,7 +73,9 @@ func parkedShapes(t *testing.T, console string) []shape {
 			shapes = append(shapes, shape{name: fields[2], thread: number(fields[1])})
 		case "frame":
 			last := &shapes[len(shapes)-1]
-			last.frames = append(last.frames, tracedFrame{fields[1], fields[4], report.Token(number(fields[2])), number(fields[3])})
+			last.frames = append(last.frames, tracedFrame{
+				module: fields[1], token: report.Token(number(fields[2])), line: number(fields[3]), ilOffset: number(fields[4]), method: fields[5],
+			})
 		case "shapes":
 			require.Len(t, shapes, number(fields[1]))
 			return shapes
@@ -114,7 +118,10 @@ func (s shape) check(t *testing.T, thread report.Thread) {
 		if !assert.True(t, at == 0 || at > 0 && inFunclet, "%s is not in its place in %s", traced.method, context) {
 			return
 		}
-		if traced.line != 0 {
+		if traced.ilOffset == 0 {
+			// The trace also gives the method's first line for code that it cannot place.
+			assert.GreaterOrEqual(t, frames[at].Line, traced.line, "the line of %s in %s", traced.method, context)
+		} else if traced.line != 0 {
 			assert.Equal(t, traced.line, frames[at].Line, "the line of %s in %s", traced.method, context)
 		}
 		frames = frames[at+1:]

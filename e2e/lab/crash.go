@@ -57,6 +57,19 @@ type Crash struct {
 // Crash runs a command that must die.
 func (c Capture) Crash(t testing.TB, command ...string) Crash {
 	t.Helper()
+	const maxAttempts = 3
+	for attempt := 1; ; attempt++ {
+		// An old createdump gives up if a thread ends while it is attaching to the others.
+		crash := c.run(t, command)
+		if attempt == maxAttempts || !strings.Contains(crash.Console, "FAILED No such process") {
+			t.Cleanup(func() { crash.keepIfFailed(t) })
+			return crash
+		}
+	}
+}
+
+func (c Capture) run(t testing.TB, command []string) Crash {
+	t.Helper()
 	folder := t.TempDir()
 	ctx, cancel := context.WithTimeout(t.Context(), maxRunTime)
 	defer cancel()
@@ -78,7 +91,6 @@ func (c Capture) Crash(t testing.TB, command ...string) Crash {
 			Run(t, "mv", stray, folder)
 		}
 	}
-	t.Cleanup(func() { crash.keepIfFailed(t) })
 	return crash
 }
 

@@ -115,12 +115,11 @@ namespace Hazards
             sink = AwaitHijack(); // hijack
         }
 
-        // Runs a program that is nowhere but in memory.
+        // Runs a program that the runtime knows only as bytes.
         [MethodImpl(NoInline)]
         static void FromBytes(string path, string scenario)
         {
             Assembly program = Assembly.Load(File.ReadAllBytes(path));
-            File.Delete(path);
             program.EntryPoint.Invoke(null, new object[] { new[] { scenario } });
         }
 

@@ -1,7 +1,7 @@
 // Parks one thread under each shape of call that C# and the runtime can make, and then dies of SIGSEGV.
 // Each thread first prints its stack as the runtime sees it:
 //     thread <TAB> id <TAB> shape
-//     frame <TAB> module <TAB> token <TAB> line <TAB> name
+//     frame <TAB> module <TAB> token <TAB> line <TAB> IL offset <TAB> name
 // It uses only the .NET Core 3.1 API, so one build runs on every runtime since.
 using System;
 using System.Collections.Concurrent;
@@ -42,7 +42,7 @@ namespace Zoo
                 if (method == null || method.Attributes.HasFlag(MethodAttributes.PinvokeImpl)
                     || method.DeclaringType != null && method.MethodImplementationFlags.HasFlag(MethodImplAttributes.InternalCall)) continue;
                 int token = method.DeclaringType == null ? 0 : method.MetadataToken;
-                text.Append($"frame\t{method.Module.ScopeName}\t{token}\t{frame.GetFileLineNumber()}\t{method.Name}\n");
+                text.Append($"frame\t{method.Module.ScopeName}\t{token}\t{frame.GetFileLineNumber()}\t{frame.GetILOffset()}\t{method.Name}\n");
             }
             Console.Write(text.ToString());
             Parked.Release();
