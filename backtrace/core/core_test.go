@@ -125,6 +125,16 @@ func TestAbsentMemoryIsNotZero(t *testing.T) {
 	assert.Empty(t, known(p, ^backtrace.Address(0), 8))
 }
 
+func TestOverlappingSegmentsLoseNoBytes(t *testing.T) {
+	c := sample(backtrace.ARM)
+	c.Segments = []testkit.CoreSegment{
+		{Start: stackBase, Data: []byte("abcdef")},
+		{Start: stackBase, Data: []byte("ab")},
+		{Start: stackBase + 4, Data: []byte("efgh")},
+	}
+	assert.Equal(t, "abcdefgh", known(read(t, c.Bytes()), stackBase, 16))
+}
+
 func TestGcoreLeavesZerosWhereItCouldNotRead(t *testing.T) {
 	c := sample(backtrace.X64)
 	c.Segments[2].Zeros = 0x1000 // the library's code

@@ -28,14 +28,22 @@ type dump struct {
 func newDump(file backtrace.File, segments []segment) *dump {
 	segments = slices.DeleteFunc(segments, func(s segment) bool { return s.kind != elf.PT_LOAD || s.End <= s.Start })
 	slices.SortStableFunc(segments, func(a, b segment) int { return cmp.Compare(a.Start, b.Start) })
-	for i := range segments {
-		s := &segments[i]
-		if i+1 < len(segments) {
-			s.End = min(s.End, segments[i+1].Start)
-		}
+	loads := segments[:0]
+	for _, s := range segments {
 		s.fileSize = max(0, min(s.fileSize, int64(s.End-s.Start), file.Size()-s.offset))
+		if n := len(loads); n > 0 && loads[n-1].End > s.Start {
+			// On ARM32 createdump writes a stack whole, and some of its pages again. No bytes may be lost to that.
+			previous := &loads[n-1]
+			previous.End = max(previous.Start.Add(previous.fileSize), s.Start)
+			if s.End <= previous.End {
+				continue
+			}
+			repeated := int64(previous.End - s.Start)
+			s.Start, s.offset, s.fileSize = previous.End, s.offset+repeated, max(0, s.fileSize-repeated)
+		}
+		loads = append(loads, s)
 	}
-	return &dump{file: file, loads: slices.DeleteFunc(segments, func(s segment) bool { return s.End == s.Start })}
+	return &dump{file: file, loads: slices.DeleteFunc(loads, func(s segment) bool { return s.End == s.Start })}
 }
 
 // distrustZeros is for gcore, which leaves zeros where it failed to read, as in a mapping that runs past the
