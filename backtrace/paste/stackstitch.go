@@ -24,7 +24,7 @@ var (
 	ownRow         = pattern(`^(?:→ )?(\d+) +(native|managed|jit|r2r|aot|stub|signal|unknown) +(\S.*)$`)
 	ownCycle       = guarded("… frame", `^\d+ +… frames? (\d+)(?: to (\d+))? repeats? ([\d,]+) more times`)
 	ownPlace       = pattern(`^(.+)\+(0x[0-9a-f]+)$`)
-	ownOffsets     = pattern(`^(?:(.+) \[(no id|[0-9A-Za-z]+)\] )?((?:\d+[=!^:]0x[0-9a-f]+ ?)+)$`)
+	ownOffsets     = pattern(`^(?:(.+) \[(no id|[0-9A-Za-z]+)\] )?((?:\d+[=!^:]0x[0-9a-f]+(?:/\w+)? ?)+)$`)
 	ownFinding     = guarded("]", "^\\W*\\d+\\\\?\\]\\W+([a-z-]+)")
 	ownModule      = pattern(`^(no id|[0-9A-Za-z]+) +(?:verified|unverified|missing|mismatch) +(\S.*)$`)
 )
@@ -225,7 +225,7 @@ func (r *stackstitchReader) addFrame(number int, frame backtrace.Frame, l line) 
 	r.add(s.stack, frame, l)
 }
 
-// readOffsets reads "libc.so.6 [id] 0!0x1e656 1=0x5e0b4", or its continuation. The sign marks a return
+// readOffsets reads "libc.so.6 [id] 0!0x1e656 1=0x5e0b4/abort", or its continuation. The sign marks a return
 // address (=), an interrupted one (!), the signal trampoline (^) or a method's token (:).
 func (r *stackstitchReader) readOffsets(l line) bool {
 	m := ownOffsets(l.body)
@@ -238,10 +238,11 @@ func (r *stackstitchReader) readOffsets(l line) bool {
 	}
 	s := r.first
 	for entry := range strings.FieldsSeq(m[3]) {
+		entry, name, _ := strings.Cut(entry, "/")
 		at := strings.IndexAny(entry, "=!^:")
 		number := integer(entry[:at])
 		if _, inTable := s.index[number]; !inTable {
-			r.addFrame(number, backtrace.Frame{Module: r.module.Path}, l)
+			r.addFrame(number, backtrace.Frame{Module: r.module.Path, Function: name}, l)
 		}
 		frame := &s.Pasted.Frames[s.index[number]]
 		frame.Module, frame.ModuleID = r.module.Path, r.module.ID

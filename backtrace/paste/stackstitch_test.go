@@ -48,6 +48,7 @@ func TestOwnReport(t *testing.T) {
 			folded := frames[1]
 			assert.Equal(t, []any{"libcoreclr.so", "15b1358b0cc5a258", backtrace.Offset(0x614)}, []any{folded.Module, folded.ModuleID, *folded.ModuleOffset})
 			assert.Equal(t, backtrace.Trampoline, frames[2].Kind)
+			assert.Equal(t, "abort", frames[4].Function)
 			assert.Equal(t, []any{"check_invariant", "shop.cpp", 38, true}, []any{frames[5].Function, frames[5].File, frames[5].Line, frames[5].Inlined})
 			assert.Equal(t, backtrace.Address(0xb6dfc66a), *frames[7].PC)
 			assert.Equal(t, []any{"Shop.Till.Ring", backtrace.Managed}, []any{frames[9].Function, frames[9].Kind})

@@ -86,6 +86,7 @@ func TestNoInputChangesTheMarkdownsShape(t *testing.T) {
 }
 
 func TestProse(t *testing.T) {
+	assert.Equal(t, "café `Àdeadbeef`", prose("café Àdeadbeef"))
 	assert.Equal(t, "A P/Invoke in .NET 8.0.6 on x64 (`libc.so.6`) didn't call `abort()`, see `#3` or `1234567`.",
 		prose("A P/Invoke in .NET 8.0.6 on x64 (libc.so.6) didn't call abort(), see #3 or 1234567."))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -36,7 +37,12 @@ func (p *page) offsets(thread int) {
 		if listed++; isNew {
 			modules = append(modules, f.Module)
 		}
-		entries[f.Module] = append(entries[f.Module], strconv.Itoa(i)+placeInModule(f))
+		entry := strconv.Itoa(i) + placeInModule(f)
+		// Names such as abort tell how the process ended, to a reader who lacks this machine's C library.
+		if i < p.blamedIn(thread) && isCName(f.Function) {
+			entry += "/" + f.Function
+		}
+		entries[f.Module] = append(entries[f.Module], entry)
 	}
 	if !anyNameless {
 		return
@@ -75,6 +81,11 @@ func placeInModule(f *report.Frame) string {
 		return "!" + f.ModuleOffset.String()
 	}
 	return "=" + f.ModuleOffset.String()
+}
+
+func isCName(name string) bool {
+	const longest = 32
+	return name != "" && len(name) <= longest && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789_") == ""
 }
 
 func (p *page) cyclesOf(thread int) []span {

@@ -37,7 +37,7 @@ func isPlainWord(word string) bool {
 	if isJoint(rune(word[0])) || strings.Contains(word, "--") {
 		return false
 	}
-	for part := range strings.FieldsFuncSeq(word, isJoint) {
+	for part := range strings.FieldsFuncSeq(word, func(r rune) bool { return isJoint(r) || r > unicode.MaxASCII }) {
 		if len(part) >= shortestHash && strings.Trim(part, "0123456789abcdefABCDEF") == "" {
 			return false
 		}
