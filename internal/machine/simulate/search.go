@@ -82,7 +82,8 @@ func (p *program) openings(pc backtrace.PC, reach backtrace.Address) (openings [
 	opened := more // The sweep may start in the middle of a prolog.
 	var spill backtrace.Address
 	var in disasm.Instruction
-	for at.address <= pc.Lookup() {
+	// The difference is tested, since no address is greater than a pc of all ones.
+	for int64(pc.Lookup()-at.address) >= 0 {
 		if code := p.code(at.address); (p.lr == none || at.thumb) && bytes.HasPrefix(code, []byte{0, 0}) {
 			if at.address += backtrace.Address(len(code) - len(bytes.TrimLeft(code, "\x00"))); at.thumb {
 				at.address &^= 1
