@@ -14,12 +14,13 @@ var coreCommands = []string{"generate-core-file", "stackstitch core.N"}
 
 // lastPastedFrame returns the last frame that the debugger reached.
 func lastPastedFrame(stack *walk.Stack) int {
-	for i := len(stack.Frames) - 1; i >= 0; i-- {
+	last := len(stack.Frames) - 1
+	for i := range stack.Frames {
 		if stack.Frames[i].Row != nil {
-			return i
+			last = i
 		}
 	}
-	return len(stack.Frames) - 1
+	return last
 }
 
 // pastedBreaks explains each stack at which gdb gave up. Only the first is explained in full.

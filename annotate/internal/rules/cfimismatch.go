@@ -14,12 +14,13 @@ import (
 func cfiMismatch(c *crash) (found []finding) {
 	seen := map[string]bool{}
 	for thread, stack := range c.Stacks {
-		for i := range stack.Frames {
+		for _, i := range c.notable[thread] {
 			f := &stack.Frames[i]
 			if f.Mismatch == nil && f.Arguments == nil || len(found) == maxListed {
 				continue
 			}
-			at, mismatch, evidence := i, f.Mismatch, ""
+			var evidence string
+			at, mismatch := i, f.Mismatch
 			if mismatch == nil {
 				if at, mismatch, evidence = pastedMismatch(stack, i); mismatch == nil {
 					continue

@@ -33,6 +33,8 @@ type crash struct {
 	identity managed.RuntimeIdentity
 	runtime  *report.Runtime
 	used     []walk.UsedModule
+	// notable has, for each stack, the indexes of the frames that a rule about the walk may concern.
+	notable [][]int
 
 	ending
 	// blame is the frame to look at first.
@@ -53,10 +55,25 @@ func examine(evidence Evidence) *crash {
 		c.process, c.identity = target.Process, target.Runtime.Identity()
 	}
 	c.frames = c.stack.Frames
+	for _, stack := range c.Stacks {
+		c.notable = append(c.notable, notableFrames(stack.Frames))
+	}
 	c.runtime = c.identifyRuntime()
 	c.ending = c.readEnding()
 	c.blame = c.chooseBlame()
 	return c
+}
+
+// notableFrames spares each rule its own pass over a stack, which may have half a million ordinary frames.
+func notableFrames(frames []walk.Frame) (notable []int) {
+	for i := range frames {
+		f := &frames[i]
+		if f.NoCFI || f.Kind == backtrace.Unknown || f.Kind == backtrace.Stub || f.Stub != "" || f.Mismatch != nil || f.Arguments != nil ||
+			f.NotSafepoint || slices.ContainsFunc(f.GCRefs, isBadReference) || f.FoundBy.Inferred() || f.AfterGap {
+			notable = append(notable, i)
+		}
+	}
+	return notable
 }
 
 // chooseThread returns the stack that crashed, or else the first. A debugger may select a thread that only

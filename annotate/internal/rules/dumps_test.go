@@ -32,6 +32,11 @@ func TestCausesInDumps(t *testing.T) {
 	unhandled := dump{signal: byAbort, exception: "System.FormatException", frames: underRuntime(method("Depot.Shelf.Take", "HelperMethodFrame"))}
 	failsFast := dump{signal: byAbort, exception: executionEngineException, frames: underRuntime(method("Depot.Shelf.Take", "HelperMethodFrame_1OBJ"))}
 	staleException := dump{signal: byAbort, exception: "System.FormatException", frames: append(underRuntime()[:2:2], scale...)}
+	afterGap := func(transition string) dump {
+		take := method("Depot.Shelf.Take", transition)
+		take.AfterGap = true
+		return dump{signal: byAbort, exception: "System.FormatException", frames: []walk.Frame{native("libc.so.6", ""), take}}
+	}
 	asInit := dump{signal: protection, code: []byte{0xf4}, frames: append([]walk.Frame{native("libc.so.6", "")}, scale...)}
 	for _, c := range []struct {
 		code         report.Code
@@ -51,6 +56,7 @@ func TestCausesInDumps(t *testing.T) {
 		{report.UnhandledException, "the shelf is empty", unhandled, staleException},
 		{report.UnhandledException, "FormatException", dump{source: backtrace.Createdump, signal: byAbort, exception: "System.FormatException",
 			frames: []walk.Frame{native("libc.so.6", ""), native("libcoreclr.so", ""), method("Depot.Shelf.Take")}}, wildStore},
+		{report.UnhandledException, "FormatException", afterGap("SoftwareExceptionFrame"), afterGap("InlinedCallFrame")},
 		{report.FailFast, "Depot.Shelf.Take called", failsFast, wildStore},
 		{report.RuntimeError, "fatal error", dump{signal: byAbort, exception: executionEngineException, frames: underRuntime(method("Depot.Shelf.Take"))}, failsFast},
 		{
@@ -62,6 +68,11 @@ func TestCausesInDumps(t *testing.T) {
 		t.Run(string(c.code), func(t *testing.T) { expect(t, c.code, c.says, c.fires.evidence(t), c.quiet.evidence(t)) })
 	}
 
+	t.Run("a fatal error is not an exception when its type has no name", func(t *testing.T) {
+		evidence := failsFast.evidence(t)
+		evidence.Stacks[0].Exception = &report.Exception{}
+		assert.Equal(t, "FailFast in Depot.Shelf.Take", Explain(evidence).Verdict)
+	})
 	t.Run("only a live exception is kept", func(t *testing.T) {
 		inCatch := staleException
 		inCatch.frames = slices.Clone(inCatch.frames)

@@ -102,7 +102,12 @@ func (c *crash) isScaffolding(i int, above role) bool {
 	case isNamelessCoreLib(f):
 		// FailFast and exception dispatch end in a few managed frames, which need their image to be named.
 		const managedReporting = 3
-		return slices.ContainsFunc(c.frames[max(i-managedReporting, 0):i], func(callee walk.Frame) bool { return c.isRuntime(&callee) })
+		for j := max(i-managedReporting, 0); j < i; j++ {
+			if c.isRuntime(&c.frames[j]) || c.frames[j+1].AfterGap {
+				return true
+			}
+		}
+		return false
 	case f.Kind == backtrace.Managed && f.Function == "" && i+1 < len(c.frames):
 		return roleOf(&c.frames[i+1])&(failsFast|dispatches) != 0
 	default:

@@ -12,7 +12,12 @@ import (
 const executionEngineException = "System.ExecutionEngineException"
 
 func (c *crash) exceptionIs(types ...string) bool {
-	return c.stack.Exception != nil && slices.Contains(types, c.stack.Exception.Type)
+	e := c.stack.Exception
+	if e != nil && e.Type == "" && e.Message == "" && c.isCore() {
+		// Without images a type has no name. The runtime's own record is the one that has no message either.
+		return slices.Contains(types, executionEngineException)
+	}
+	return e != nil && slices.Contains(types, e.Type)
 }
 
 // exceptionIsCause reports whether the thread's exception ended the process. The runtime keeps the last one that
@@ -44,7 +49,11 @@ func (c *crash) endedByRuntime() bool {
 			return true
 		}
 	}
-	return false
+	// Without its image the runtime's frames may be lost in a gap, but its records show that it was at work.
+	below := c.frames[:min(c.reportingEnd+1, len(c.frames))]
+	return slices.ContainsFunc(below, func(f walk.Frame) bool {
+		return f.AfterGap && (c.exceptionIs(executionEngineException) || hasTransition(&f, "HelperMethodFrame", "SoftwareExceptionFrame"))
+	})
 }
 
 // recordedThrower returns where the fatal exception was thrown, if the stack has left that place behind.
@@ -70,7 +79,7 @@ func (c *crash) dropStaleException() {
 			c.stack.Exception = e.Inner
 		}
 	case c.has(report.FailFast) && c.identity.Name == nativeAOT:
-	case !slices.ContainsFunc(c.frames, func(f walk.Frame) bool { return f.Funclet != "" }) && c.roles&dispatches == 0:
+	case c.firstFrame(0, func(f *walk.Frame) bool { return f.Funclet != "" }) == none && c.roles&dispatches == 0:
 		c.stack.Exception = nil
 	}
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
-// firstFrameWhere returns the first frame that passes the test, on the thread that failed for choice, how many
+// firstFrameWhere returns the first notable frame that passes the test, on the thread that failed for choice, how many
 // do, and whether tables or records vouch for every step to it.
 func (c *crash) firstFrameWhere(test func(*walk.Frame) bool) (place report.Place, count int, exact bool) {
 	for thread, stack := range c.Stacks {
 		sure, first := true, true
-		for i := range stack.Frames {
+		for _, i := range c.notable[thread] {
 			f := &stack.Frames[i]
 			sure = sure && !f.FoundBy.Inferred() && !f.AfterGap
 			if !test(f) {
@@ -46,15 +46,16 @@ func notASafepoint(c *crash) []finding {
 		nameOf(&c.Stacks[place.Thread].Frames[place.Frame].Frame)).adding(othersToo(count)).at(place.Thread, place.Frame).alone()
 }
 
+func isBadReference(ref report.GCRef) bool { return ref.Bad && ref.Value != nil }
+
 // badGCReference finds a live reference that points at no object.
 func badGCReference(c *crash) []finding {
-	isBad := func(ref report.GCRef) bool { return ref.Bad && ref.Value != nil }
-	place, count, exact := c.firstFrameWhere(func(f *walk.Frame) bool { return slices.ContainsFunc(f.GCRefs, isBad) })
+	place, count, exact := c.firstFrameWhere(func(f *walk.Frame) bool { return slices.ContainsFunc(f.GCRefs, isBadReference) })
 	if count == 0 {
 		return nil
 	}
 	frame := &c.Stacks[place.Thread].Frames[place.Frame]
-	ref := frame.GCRefs[slices.IndexFunc(frame.GCRefs, isBad)]
+	ref := frame.GCRefs[slices.IndexFunc(frame.GCRefs, isBadReference)]
 	f := find(report.BadGCReference, likelyIf(exact), "In %s, %s should hold a reference, but %s is not a valid object.", nameOf(&frame.Frame), ref.Location, ref.Value).
 		adding(othersToo(count)).at(place.Thread, place.Frame)
 	if !exact {

@@ -63,7 +63,7 @@ func gdb(signal string, rows ...string) string {
 		if row == trampoline {
 			fmt.Fprintf(&text, "#%d  %s\n", i, row)
 		} else {
-			fmt.Fprintf(&text, "#%d  0x%016x in %s\n", i, 0x7f0000001000+0x10010*i, function)
+			fmt.Fprintf(&text, "#%d  0x%016x in %s\n", i, 0x7f0000001000+0x10010*int64(i), function)
 		}
 	}
 	return text.String()

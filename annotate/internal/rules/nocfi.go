@@ -18,7 +18,7 @@ func noCFI(c *crash) (found []finding) {
 			continue
 		}
 		explainedPasted := false
-		for i := range stack.Frames {
+		for _, i := range c.notable[thread] {
 			switch f := &stack.Frames[i]; {
 			case len(found) == maxNoCFI:
 				return found

@@ -33,14 +33,14 @@ func stubCalling(frames []walk.Frame, i int) string {
 
 // stubs says what the stubs are on the stack that failed, and on pasted ones: each kind once.
 func stubs(c *crash) (found []finding) {
-	seen := map[string]bool{"": true}
+	seen := map[string]bool{}
 	for thread, stack := range c.Stacks {
 		if thread != c.thread && stack.Pasted == nil {
 			continue
 		}
-		for i := range stack.Frames {
+		for _, i := range c.notable[thread] {
 			f := &stack.Frames[i]
-			if kind := stubCalling(stack.Frames, i); !seen[kind] {
+			if kind := stubCalling(stack.Frames, i); kind != "" && !seen[kind] {
 				seen[kind] = true
 				found = append(found, find(report.Stub, report.Likely, "%s is in no module and called %s, so it is likely %s.",
 					sentenceCase(nameOf(&f.Frame)), stack.Frames[i-1].Function, kind).at(thread, i))

@@ -12,15 +12,16 @@ func (f finding) givesVerdict() bool { return f.headline != "" && f.Certainty !=
 // verdict says in one line what happened, where, and on whose behalf.
 func (c *crash) verdict() string {
 	var headline, detail string
-	if i := slices.IndexFunc(c.found, finding.givesVerdict); i != none {
+	switch i, signal := slices.IndexFunc(c.found, finding.givesVerdict), c.reportedSignal(); {
+	case i != none:
 		headline, detail = c.found[i].headline, c.found[i].detail
-	} else if signal := c.reportedSignal(); signal != nil {
+	case signal != nil:
 		headline = signal.Name
-	} else if c.faulted {
+	case c.faulted:
 		headline = "A fault"
-	} else if c.blame != none {
+	case c.blame != none:
 		headline = "No cause is shown: the thread stopped"
-	} else {
+	default:
 		return "The input shows no stack and no cause"
 	}
 	if detail != "" {
