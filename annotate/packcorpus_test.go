@@ -89,6 +89,7 @@ func TestPackOfEveryCrashGivesItsReport(t *testing.T) {
 			info, err := os.Stat(pack)
 			require.NoError(t, err)
 			t.Logf("%d bytes", info.Size())
+			assertLacks(t, pack, "DOTNET_DbgEnableMiniDump=", "PATH=/")
 			assert.Less(t, info.Size(), int64(1_000_000))
 		})
 	}
