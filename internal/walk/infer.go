@@ -97,6 +97,9 @@ func (w *walker) admits(s, candidate *step) bool {
 	if w.check(s, candidate) != nil || w.passesRecord(s, candidate) {
 		return false
 	}
+	if candidate.executable != yes && candidate.module == nil && candidate.pc.Address()-s.floor < maxRowDistance {
+		return false // it points into the stack
+	}
 	if s.row < len(w.rows) && candidate.row == s.row {
 		return false // the debugger, which had the tables, named another caller
 	}

@@ -110,15 +110,10 @@ func (t *Target) namesOf(s *site) []report.Frame {
 
 func (t *Target) nativeFrames(s *site, frame report.Frame) []report.Frame {
 	frame.Kind = backtrace.Native
-	if managed.IsAssemblyName(s.module.Name()) {
-		frame.Kind, frame.Code = backtrace.Managed, string(managed.ReadyToRunCode) // an assembly holds no other code
-		if offset, known := t.Runtime.AssemblyOffset(s.pc.Address()); known {
-			frame.ModuleOffset = &offset
-		}
-		t.nameFromPerfMap(s, &frame)
+	if s.entry == nil && t.nameUnreadAssembly(s, &frame) {
 		return []report.Frame{frame}
 	}
-	if s.module.Base == 0 {
+	if s.module.Base == 0 || s.pc.Address() < s.module.Base {
 		return []report.Frame{frame}
 	}
 	frame.ModuleOffset = new(backtrace.Offset(s.pc.Address() - s.module.Base))
@@ -132,6 +127,21 @@ func (t *Target) nativeFrames(s *site, frame report.Frame) []report.Frame {
 		frame.NoCFI, frame.Stub = true, t.stubKind(s)
 	}
 	return withSymbols(frame, t.Symbols.At(s.module, s.offset()))
+}
+
+// nameUnreadAssembly reports whether a site is in an assembly whose file is missing, and says what it can of it.
+func (t *Target) nameUnreadAssembly(s *site, frame *report.Frame) bool {
+	offset, isListed := t.Runtime.AssemblyOffset(s.pc.Address())
+	isOwnFile := managed.IsAssemblyName(s.module.Name()) // and not a part of a single-file program
+	if !isOwnFile && !isListed {
+		return false
+	}
+	if isOwnFile && isListed {
+		frame.ModuleOffset = &offset
+	}
+	frame.Kind, frame.Code = backtrace.Managed, string(managed.ReadyToRunCode) // an assembly holds no other code
+	t.nameFromPerfMap(s, frame)
+	return true
 }
 
 // withSymbols returns a copy of frame for each symbol, or frame alone if there is none.

@@ -135,8 +135,11 @@ func (s *site) hasTable() bool {
 	return s.entry != nil || s.trampoline != nil || s.isManaged()
 }
 
-// lowestCode is below any mapping: Linux keeps the first page free, and by default the first sixteen.
-const lowestCode = 0x1000
+const (
+	// lowestCode is below any mapping: Linux keeps the first page free, and by default the first sixteen.
+	lowestCode     = 0x1000
+	aboveUserSpace = 1 << 56
+)
 
 func (t *Target) isExecutable(s *site) answer {
 	address := s.pc.Lookup()
@@ -153,7 +156,7 @@ func (t *Target) isExecutable(s *site) answer {
 		return no // only the kernel lists every mapping, with its true permissions
 	case s.code != nil:
 		return yes
-	case listed && regions[i].Write:
+	case listed && regions[i].Write, address >= aboveUserSpace && s.module == nil:
 		return no
 	}
 	if t.PerfMap != nil {

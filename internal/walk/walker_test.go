@@ -133,6 +133,18 @@ func TestFollowsASignalFrameToAnotherStack(t *testing.T) {
 	assert.Equal(t, backtrace.Address(0xc), *stack.Frames[2].Signal.Address)
 }
 
+func TestKnowsASignalFrameWithoutItsTrampoline(t *testing.T) {
+	for cs, frames := range map[backtrace.Address]int{0x33: 5, 0: 2} {
+		l := newLab(t, backtrace.X64)
+		const unseen, faultingSP = generated + 0x800, stackTop - 0x8000
+		l.signalFrame(stackTop+16, library+0x350, faultingSP)
+		l.memory.WriteWords(l.arch, stackTop+16+184, cs)
+		l.stack(junk, unseen)
+		l.memory.WriteWords(l.arch, faultingSP, inTwice, junk, inEntry)
+		assert.Len(t, l.walk(registers{"rip": library + 0x374}).Frames, frames)
+	}
+}
+
 func TestStopsInACircleOfSignalFrames(t *testing.T) {
 	l := newLab(t, backtrace.X64)
 	l.stack(junk, l.signalFrame(stackTop+16, library+0x374, stackTop))

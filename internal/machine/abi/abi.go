@@ -20,10 +20,18 @@ type ABI struct {
 	// contextRegisters is where a ucontext_t has its registers, and savedOrder is which they are.
 	contextRegisters int64
 	savedOrder       []backtrace.Register
-	sigreturns       []sigreturn
-	faultWrappers    []faultWrapper
+	// signature is a field of every ucontext_t that the kernel writes, and of little else.
+	signature     field
+	sigreturns    []sigreturn
+	faultWrappers []faultWrapper
 	// exits are the ways to load the number of the exit system call and make it.
 	exits []string
+}
+
+// field is the value that the masked bits of a 32-bit word at an offset have.
+type field struct {
+	offset      int64
+	mask, value uint64
 }
 
 // skipped stands for a word of a saved context that is no general-purpose register.

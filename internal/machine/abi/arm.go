@@ -9,6 +9,7 @@ var arm = ABI{
 	TransitionBlockSize: 52,
 
 	contextRegisters: 32,
+	signature:        field{96, 0x1f, 0x10}, // cpsr: user mode
 	savedOrder:       span(0, 15, backtrace.Status),
 	// Each loads r7 with the number of rt_sigreturn (173) or sigreturn (119), then makes the call: in wide
 	// Thumb, narrow Thumb and ARM mode. The kernel's own ARM copy ends in an old-ABI svc.

@@ -9,6 +9,7 @@ var arm64 = ABI{
 	TransitionBlockSize: 176,
 
 	contextRegisters: 184,
+	signature:        field{464, 0xffffffff, 0x46508001}, // the magic number of the FP/SIMD record
 	savedOrder:       span(0, 32, backtrace.Status),
 	sigreturns: []sigreturn{
 		{code: "\x68\x11\x80\xd2\x01\x00\x00\xd4", context: 128, info: 0}, // mov x8, #139; svc #0

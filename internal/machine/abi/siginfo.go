@@ -56,14 +56,8 @@ func (a *ABI) Signal(m backtrace.Memory, frame SignalFrame) *backtrace.Signal {
 }
 
 // IsSignalFrame reports whether the memory has the shape of a signal frame, for when the code that would tell
-// is missing: a siginfo_t, a ucontext_t that links to no other, and a stack where that says.
+// is missing.
 func (a *ABI) IsSignalFrame(m backtrace.Memory, frame SignalFrame) bool {
-	link, err := memory.Word(m, a.Arch, frame.Context.Add(int64(a.Arch.WordSize())))
-	if err != nil || link != 0 || a.Signal(m, frame) == nil {
-		return false
-	}
-	registers, err := a.Interrupted(m, frame)
-	sp, _ := registers.Get(a.Arch.SP())
-	_, stackErr := memory.Word(m, a.Arch, sp)
-	return err == nil && stackErr == nil
+	word, err := memory.Uint(m, frame.Context.Add(a.signature.offset), 4)
+	return err == nil && word&a.signature.mask == a.signature.value && a.Signal(m, frame) != nil
 }

@@ -9,6 +9,7 @@ var x64 = ABI{
 	TransitionBlockSize: 104,
 
 	contextRegisters: 40,
+	signature:        field{184, 0xffff, 0x33}, // cs
 	savedOrder:       span(8, 15, 5, 4, 6, 3, 1, 0, 2, 7, 16, backtrace.Status),
 	sigreturns: []sigreturn{
 		{code: "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05", context: 0, info: 304}, // mov rax, 15; syscall

@@ -9,6 +9,7 @@ var x86 = ABI{
 	TransitionBlockSize: 28,
 
 	contextRegisters: 36,
+	signature:        field{80, 0xffaf, 0x23}, // cs: 0x23 under a 64-bit kernel, else 0x73
 	savedOrder:       []backtrace.Register{7, 6, 5, 4, 3, 2, 1, 0, skipped, skipped, 8, skipped, backtrace.Status},
 	sigreturns: []sigreturn{
 		{code: "\xb8\xad\x00\x00\x00\xcd\x80", context: 140, info: 12}, // mov eax, 173; int 0x80
