@@ -19,7 +19,7 @@ import (
 
 var (
 	// longTerm are the runtimes in long-term support.
-	longTerm = []lab.Version{lab.Net8, lab.Net10}
+	longTerm  = []lab.Version{lab.Net8, lab.Net10}
 	bothDumps = lab.Capture{Core: true, Dump: lab.WithHeap}
 )
 
@@ -81,11 +81,10 @@ func TestPublishFolderAlone(t *testing.T) {
 	})
 }
 
+// TestSingleFile has only the kernel's core, since the bundled runtime writes no dump of this crash when asked to.
 func TestSingleFile(t *testing.T) {
 	t.Parallel()
-	eachDump(t, bothDumps.Crash(t, lab.SingleFile(t, lab.Crasher(t)), pinvoke.name), func(t *testing.T, core string) {
-		pinvoke.check(t, stitch(t, core))
-	})
+	pinvoke.check(t, stitch(t, lab.Capture{Core: true}.Crash(t, lab.SingleFile(t, lab.Crasher(t)), pinvoke.name).Core(t)))
 }
 
 // TestRebuiltAssembly offers an assembly with one method inserted, whose tokens would all give wrong names.

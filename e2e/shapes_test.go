@@ -27,6 +27,10 @@ func TestShapes(t *testing.T) {
 	}
 	eachVersion(t, lab.Versions, func(t *testing.T, version lab.Version) {
 		for mode, capture := range modes {
+			// The small dumps of these runtimes give no name to some emitted code.
+			if version == lab.Net5 || version == lab.Net6 {
+				capture.Dump = lab.WithHeap
+			}
 			t.Run(mode, func(t *testing.T) {
 				crash := capture.Crash(t, lab.Runtime(t, version).Host, lab.Program(t, "Shapes"))
 				eachDump(t, crash, func(t *testing.T, core string) {

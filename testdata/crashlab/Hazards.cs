@@ -119,8 +119,7 @@ namespace Hazards
         [MethodImpl(NoInline)]
         static void FromBytes(string path, string scenario)
         {
-            Assembly program = Assembly.Load(File.ReadAllBytes(path));
-            program.EntryPoint.Invoke(null, new object[] { new[] { scenario } });
+            Assembly.Load(File.ReadAllBytes(path)).EntryPoint.Invoke(null, new object[] { new[] { scenario } });
         }
 
         static int Main(string[] args)
