@@ -61,6 +61,8 @@ type Frame struct {
 	// Token is a managed method's metadata token, or 0.
 	Token   uint32
 	Inlined bool
+	// Blamed is set on the row that an earlier report, which had more to go on, pointed at.
+	Blamed bool
 	// Repeats is the count of a "Repeated N times" block that holds this row.
 	Repeats int
 	// Info is what gdb's "info frame" said of this frame.

@@ -32,6 +32,7 @@ var (
 // ownCauses has the runtime's words for the causes that a stack alone may not show.
 var ownCauses = map[string]string{
 	"unhandled-exception": "Unhandled exception.", "failfast": "Process terminated.", "stack-overflow": "Stack overflow.",
+	"access-violation": "Attempted to read or write protected memory.",
 }
 
 // ownStack is a stack whose frames come by number, from its table and from the list of offsets.
@@ -192,9 +193,7 @@ func (r *stackstitchReader) readRow(l line) {
 		setSymbol(&frame, name)
 	}
 	readOwnCells(&frame, cells)
-	if strings.HasPrefix(l.body, "→") {
-		frame.Notes = append(frame.Notes, "the next frame was blamed in the report")
-	}
+	frame.Blamed = strings.HasPrefix(l.body, "→")
 	r.first.interrupted[integer(m[1])], r.belowSignal = r.belowSignal, false
 	r.addFrame(integer(m[1]), frame, l)
 }

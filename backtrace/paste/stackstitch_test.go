@@ -84,7 +84,8 @@ Frame offsets:
 	assert.Equal(t, backtrace.Address(0xc), *crash.Processes[0].Signal.Address)
 	assert.Equal(t, backtrace.Trampoline, frames[1].Kind)
 	assert.Equal(t, []any{"BBA10C9Ea000", uint32(0x0600000d), 0x1f}, []any{frames[2].ModuleID, frames[2].Token, *frames[2].ILOffset})
-	assert.Equal(t, []string{"the next frame was blamed in the report", "folded in the report: frames 0 to 2"}, frames[0].Notes)
+	assert.True(t, frames[0].Blamed)
+	assert.Equal(t, []string{"folded in the report: frames 0 to 2"}, frames[0].Notes)
 }
 
 func TestOwnReportEnds(t *testing.T) {

@@ -174,7 +174,7 @@ func storeFrame(f backtrace.Frame) storedFrame {
 		Arguments: each(f.Arguments, func(a backtrace.Argument) storedArgument { return storedArgument{Name: a.Name, Value: a.Value} }),
 		Module:    f.Module, ModuleID: f.ModuleID, ModuleOffset: f.ModuleOffset,
 		File: f.File, Line: f.Line, ILOffset: f.ILOffset, Token: f.Token, Inlined: f.Inlined,
-		Repeats: f.Repeats, Notes: f.Notes, Unreadable: f.Unreadable, InputLine: f.InputLine,
+		Blamed: f.Blamed, Repeats: f.Repeats, Notes: f.Notes, Unreadable: f.Unreadable, InputLine: f.InputLine,
 	}
 	if f.Info != nil {
 		stored.Info = &storedFrameInfo{CFA: f.Info.CFA, CalleeCFA: f.Info.CalleeCFA, SavedPC: f.Info.SavedPC}
@@ -189,7 +189,7 @@ func (s storedFrame) load() backtrace.Frame {
 		Arguments: each(s.Arguments, func(a storedArgument) backtrace.Argument { return backtrace.Argument{Name: a.Name, Value: a.Value} }),
 		Module:    s.Module, ModuleID: s.ModuleID, ModuleOffset: s.ModuleOffset,
 		File: s.File, Line: s.Line, ILOffset: s.ILOffset, Token: s.Token, Inlined: s.Inlined,
-		Repeats: s.Repeats, Notes: s.Notes, Unreadable: s.Unreadable, InputLine: s.InputLine,
+		Blamed: s.Blamed, Repeats: s.Repeats, Notes: s.Notes, Unreadable: s.Unreadable, InputLine: s.InputLine,
 	}
 	if s.Info != nil {
 		frame.Info = &backtrace.FrameInfo{CFA: s.Info.CFA, CalleeCFA: s.Info.CalleeCFA, SavedPC: s.Info.SavedPC}

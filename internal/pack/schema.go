@@ -114,6 +114,7 @@ type storedFrame struct {
 	ILOffset       *int             `json:"il_offset,omitempty"`
 	Token          uint32           `json:"token,omitempty"`
 	Inlined        bool             `json:"inlined,omitempty"`
+	Blamed         bool             `json:"blamed,omitempty"`
 	Repeats        int              `json:"repeats,omitempty"`
 	Info           *storedFrameInfo `json:"info,omitempty"`
 	Notes          []string         `json:"notes,omitempty"`

@@ -10,6 +10,9 @@ func (c *crash) chooseBlame() int {
 	if len(c.frames) == 0 {
 		return none
 	}
+	if earlier := c.firstFrame(0, func(f *walk.Frame) bool { return f.Row != nil && f.Row.Blamed }); earlier != none {
+		return earlier
+	}
 	switch {
 	case c.faulted:
 		return c.culpritOfFault()

@@ -8,9 +8,11 @@ import (
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
+// protectedMemory is how the runtime announces an access violation.
+const protectedMemory = "Attempted to read or write protected memory"
+
 // memoryFault explains a read or a write that the processor refused.
 func memoryFault(c *crash) []finding {
-	const protectedMemory = "Attempted to read or write protected memory"
 	bySignal := c.faulted && (c.signalIs("SIGSEGV", "SIGBUS") || c.signal == nil && c.runtimeSawBadAccess())
 	byText := c.said("AccessViolationException", "Access Violation", protectedMemory) != "" && !c.abortsForAnotherReason()
 	if !bySignal && !byText || c.has(report.NullCall) || c.has(report.StackOverflow) && !c.faultedInHandler() {

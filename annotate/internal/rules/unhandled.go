@@ -17,7 +17,8 @@ func unhandledException(c *crash) []finding {
 	}
 	// Without the exception, only the way to abort tells.
 	byNames := c.aborted && c.roles&(dispatches|dispatchesFault) != 0 && c.roles&(failsFast|reportsFatalError|terminates) == 0
-	if address := c.faultingAccess().address; c.faulted && address != nil && *address >= nullPage && !c.signalIs("SIGFPE", "SIGBUS") {
+	address := c.faultingAccess().address
+	if c.faulted && address != nil && *address >= nullPage && !c.signalIs("SIGFPE", "SIGBUS") || c.message(protectedMemory) != "" {
 		byNames = false // an access violation is fatal, whatever would catch it
 	}
 	byRecord := c.endedByRuntime() && !c.faulted && c.stack.Exception == nil && c.blame != none && hasTransition(&c.frames[c.blame], "SoftwareExceptionFrame")
