@@ -1,6 +1,9 @@
 package backtrace
 
-import "iter"
+import (
+	"iter"
+	"math/bits"
+)
 
 // Register is a general-purpose register, by its DWARF number. The program counter has the number after
 // the last of them.
@@ -46,8 +49,8 @@ func (rs *Registers) Forget(r Register) {
 // All yields the known registers, lowest number first.
 func (rs *Registers) All() iter.Seq2[Register, Address] {
 	return func(yield func(Register, Address) bool) {
-		for r := range Status + 1 {
-			if value, known := rs.Get(r); known && !yield(r, value) {
+		for known := rs.known; known != 0; known &= known - 1 {
+			if r := Register(bits.TrailingZeros64(known)); !yield(r, rs.values[r]) {
 				return
 			}
 		}

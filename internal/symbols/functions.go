@@ -49,6 +49,8 @@ func (f *functions) add(table *elffile.SymbolTable) {
 	if table == nil {
 		return
 	}
+	const worthReserving = 1 << 16 // a damaged table may claim any length
+	f.symbols = slices.Grow(f.symbols, int(min(table.Len(), worthReserving)))
 	for s := range table.All() {
 		if len(f.symbols) == maxSymbols {
 			f.complete = false

@@ -8,7 +8,7 @@ import (
 
 // exceptionOf returns the exception that is in flight on a thread of a core, or nil.
 func (t *Target) exceptionOf(thread *backtrace.Thread, steps []*step) *report.Exception {
-	return t.nameException(t.Runtime.Exception(thread, t.activations(steps)))
+	return t.nameException(t.Runtime.Exception(thread, activations(steps)))
 }
 
 func (t *Target) nameException(exception *managed.Exception) *report.Exception {

@@ -101,6 +101,12 @@ func (l *lab) walk(registers map[string]backtrace.Address) *Stack {
 	return NewTarget(&l.process, Sources{Images: l.images, Symbols: symbols.New(l.images)}).Walk(thread, Options{})
 }
 
+// registersOf walks a stack again, for the registers of a physical frame.
+func registersOf(stack *Stack, frame int) *backtrace.Registers {
+	steps, _ := newWalker(stack.Target, stack.Thread).unwind()
+	return &steps[frame].registers
+}
+
 // walkPaste returns the stacks of a paste, before any are merged.
 func walkPaste(t *testing.T, text string, images files) []*Stack {
 	t.Helper()

@@ -9,21 +9,28 @@ import (
 
 // nameSteps turns physical frames into the report's, each after the frames that are inlined in it.
 func (t *Target) nameSteps(steps []*step, options Options) []Frame {
-	activations := t.activations(steps)
 	var references [][]managed.Reference
 	if options.References {
-		references = t.Runtime.References(activations)
+		references = t.Runtime.References(activations(steps))
 	}
-	frames := make([]Frame, 0, len(steps))
+	count := 0
+	for _, s := range steps {
+		count += len(t.namesOf(s.site))
+	}
+	frames, sps := make([]Frame, 0, count), make([]backtrace.Address, len(steps))
 	for i, s := range steps {
-		first := len(frames)
-		for _, named := range t.namesOf(s.site) {
-			frame := Frame{Frame: named, At: s.pc, Registers: &s.registers, Image: s.imageOf(), Signal: s.signal}
-			frame.FoundBy = s.by
-			if _, known := s.registers.Get(t.Process.Arch.SP()); known {
-				frame.SP = &s.floor
+		first, names := len(frames), t.namesOf(s.site)
+		frames = frames[:first+len(names)]
+		for j := range names {
+			frame := &frames[first+j]
+			frame.Frame = names[j]
+			frame.At, frame.Image, frame.Signal, frame.FoundBy = s.pc, s.imageOf(), s.signal, s.by
+			if sp, known := s.registers.Get(t.Process.Arch.SP()); known {
+				sps[i], frame.SP = sp, &sps[i]
 			}
-			frames = append(frames, frame)
+			if s.pc.Interrupted() {
+				frame.Registers = new(s.registers)
+			}
 		}
 		frames[first].AfterGap = s.gap
 		frame := &frames[len(frames)-1]
@@ -39,7 +46,7 @@ func (t *Target) nameSteps(steps []*step, options Options) []Frame {
 			continue
 		}
 		frame.NotSafepoint = s.mustBeAtSafepoint() && !s.code.MayReturnTo(s.pc)
-		if exact := s.code.Instantiation(activations[i]); exact != "" {
+		if exact := s.code.Instantiation(activation(steps, i)); exact != "" {
 			frame.Display = exact
 		}
 		if references != nil {
@@ -59,15 +66,21 @@ func (s *step) mustBeAtSafepoint() bool {
 	return len(s.transitions) > 0 || s.callsManaged() && !s.code.Contains(s.callee.pc.Lookup())
 }
 
-func (t *Target) activations(steps []*step) []managed.Activation {
-	activations := make([]managed.Activation, len(steps))
-	for i, s := range steps {
-		activations[i] = managed.Activation{Code: s.code, PC: s.pc, Registers: &s.registers, Transitions: s.transitions}
-		if i+1 < len(steps) && !steps[i+1].by.Inferred() && !steps[i+1].gap {
-			activations[i].CallerSP = steps[i+1].floor
-		}
+func activations(steps []*step) []managed.Activation {
+	all := make([]managed.Activation, len(steps))
+	for i := range steps {
+		all[i] = activation(steps, i)
 	}
-	return activations
+	return all
+}
+
+func activation(steps []*step, i int) managed.Activation {
+	s := steps[i]
+	a := managed.Activation{Code: s.code, PC: s.pc, Registers: &s.registers, Transitions: s.transitions}
+	if i+1 < len(steps) && !steps[i+1].by.Inferred() && !steps[i+1].gap {
+		a.CallerSP = steps[i+1].floor
+	}
+	return a
 }
 
 func reportReferences(references []managed.Reference) []report.GCRef {
@@ -87,25 +100,28 @@ func (s *site) imageOf() *backtrace.Module {
 
 // namesOf returns the frames that any stack has at a site: the inlined ones, then the physical one.
 func (t *Target) namesOf(s *site) []report.Frame {
-	return t.names.Get(s.pc, func() []report.Frame {
-		frame := report.Frame{Kind: backtrace.Unknown, PC: new(s.pc.Address()), Interrupted: s.pc.Interrupted()}
-		if s.module != nil {
-			frame.Module = s.module.Name()
-		}
-		switch {
-		case s.isManaged():
-			return t.managedFrames(s, frame)
-		case s.code != nil:
-			frame.Kind, frame.Stub, frame.NoCFI = backtrace.Stub, t.stubKind(s), true
-		case s.module != nil:
-			return t.nativeFrames(s, frame)
-		case s.trampoline != nil:
-			frame.Kind = backtrace.Trampoline
-		case s.executable != no:
-			t.nameAnonymous(s, &frame)
-		}
-		return []report.Frame{frame}
-	})
+	s.named.Do(func() { s.names = t.name(s) })
+	return s.names
+}
+
+func (t *Target) name(s *site) []report.Frame {
+	frame := report.Frame{Kind: backtrace.Unknown, PC: new(s.pc.Address()), Interrupted: s.pc.Interrupted()}
+	if s.module != nil {
+		frame.Module = s.module.Name()
+	}
+	switch {
+	case s.isManaged():
+		return t.managedFrames(s, frame)
+	case s.code != nil:
+		frame.Kind, frame.Stub, frame.NoCFI = backtrace.Stub, t.stubKind(s), true
+	case s.module != nil:
+		return t.nativeFrames(s, frame)
+	case s.trampoline != nil:
+		frame.Kind = backtrace.Trampoline
+	case s.executable != no:
+		t.nameAnonymous(s, &frame)
+	}
+	return []report.Frame{frame}
 }
 
 func (t *Target) nativeFrames(s *site, frame report.Frame) []report.Frame {

@@ -4,7 +4,9 @@ import (
 	"errors"
 	"io"
 	"sort"
+	"sync"
 
+	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/dwarfcfi"
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
@@ -31,6 +33,9 @@ type site struct {
 	faultWrapper bool
 	// outermost is set in the program's entry point, and where a thread starts.
 	outermost bool
+	// names are worked out only for the sites that a report shows.
+	names []report.Frame
+	named sync.Once
 }
 
 // answer is a yes or a no that the input may be unable to give.

@@ -25,7 +25,7 @@ type Frame struct {
 	report.Frame
 	// At is valid when PC is set.
 	At backtrace.PC
-	// Registers are those known to be valid in this frame, or nil.
+	// Registers are those known in a frame that was interrupted, and otherwise nil.
 	Registers *backtrace.Registers
 	// Image is the module that holds the code, or nil.
 	Image *backtrace.Module

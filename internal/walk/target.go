@@ -39,7 +39,6 @@ type Target struct {
 	simulator *simulate.Unwinder
 	tables    memo.Results[*backtrace.Module, *dwarfcfi.Table]
 	sites     memo.Map[backtrace.PC, *site]
-	names     memo.Map[backtrace.PC, []report.Frame]
 }
 
 // NewTarget prepares a process. It completes the modules of a pasted one, where their images tell more.
@@ -76,6 +75,7 @@ func (t *Target) Walk(thread *backtrace.Thread, options Options) *Stack {
 		if thread.Crashed {
 			stack.Exception = t.exceptionOf(thread, steps)
 		}
+		w.arena.release()
 	} else if thread.Pasted == nil {
 		stack.End, stack.EndReason = report.NoCaller, "The dump has no registers for this thread."
 	}

@@ -68,6 +68,7 @@ type walker struct {
 	rows []backtrace.Address
 	// budget is the number of trial steps left for checking inferred callers.
 	budget int
+	arena  *arena
 }
 
 // newWalker returns nil if there is nothing to walk from.
@@ -79,7 +80,7 @@ func newWalker(t *Target, thread *backtrace.Thread) *walker {
 		return nil
 	}
 	record := t.Runtime.Thread(thread)
-	w := &walker{Target: t, arch: arch, memory: t.Memory, records: record.Transitions, budget: maxTrialSteps}
+	w := &walker{Target: t, arch: arch, memory: t.Memory, records: record.Transitions, budget: maxTrialSteps, arena: newArena()}
 	if record.Hijack != nil {
 		w.memory = unhijacked{t.Memory, arch, *record.Hijack}
 	}
@@ -138,7 +139,8 @@ func (w *walker) callerOf(s *step) (*step, error) {
 func (w *walker) returnTo(s *step, registers *backtrace.Registers, by report.FoundBy) *step {
 	word, _ := registers.Get(w.arch.PC())
 	pc := w.returnPC(word)
-	caller := w.newStep(s, pc, w.abi.AfterCall(registers), by)
+	caller := w.newStep(s, pc, registers, by)
+	w.abi.ForgetVolatile(&caller.registers)
 	caller.registers.Set(w.arch.PC(), pc.Address())
 	return caller
 }
@@ -146,11 +148,12 @@ func (w *walker) returnTo(s *step, registers *backtrace.Registers, by report.Fou
 // resume makes the frame that was interrupted, from all of its registers.
 func (w *walker) resume(s *step, registers *backtrace.Registers, by report.FoundBy) *step {
 	pc, _ := w.arch.InterruptedPC(registers)
-	return w.newStep(s, pc, *registers, by)
+	return w.newStep(s, pc, registers, by)
 }
 
-func (w *walker) newStep(callee *step, pc backtrace.PC, registers backtrace.Registers, by report.FoundBy) *step {
-	s := &step{site: w.siteAt(pc), registers: registers, by: by, floor: callee.floor, callee: callee, row: w.rowAfter(callee.row, pc)}
+func (w *walker) newStep(callee *step, pc backtrace.PC, registers *backtrace.Registers, by report.FoundBy) *step {
+	s := w.arena.alloc()
+	*s = step{site: w.siteAt(pc), registers: *registers, by: by, floor: callee.floor, callee: callee, row: w.rowAfter(callee.row, pc)}
 	if sp, known := registers.Get(w.arch.SP()); known {
 		s.floor = sp
 	}

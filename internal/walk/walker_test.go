@@ -23,11 +23,10 @@ func TestWalksByTablesToTheEntryPoint(t *testing.T) {
 	assert.Equal(t, []string{"codec::hidden by context", "decode by cfi", "twice by cfi", "<stub> by cfi"}, outline(stack)[:4])
 	assert.Equal(t, report.Complete, stack.End)
 	assert.True(t, stack.Frames[0].Inlined)
-	caller := stack.Frames[len(stack.Frames)-3]
-	assert.Equal(t, stackTop+16, *caller.SP)
-	rbx, _ := caller.Registers.Get(3)
+	assert.Equal(t, stackTop+16, *stack.Frames[len(stack.Frames)-3].SP)
+	rbx, _ := registersOf(stack, 1).Get(3)
 	assert.Equal(t, backtrace.Address(0xb0b0), rbx)
-	_, known := caller.Registers.Get(0)
+	_, known := registersOf(stack, 1).Get(0)
 	assert.False(t, known, "a call does not preserve rax")
 }
 
@@ -95,7 +94,7 @@ func TestPassesAStub(t *testing.T) {
 			assert.True(t, stack.Frames[1].NoCFI)
 			assert.Equal(t, "twice", stack.Frames[2].Function)
 			assert.Equal(t, test.want, stack.Frames[2].FoundBy)
-			_, known := stack.Frames[2].Registers.Get(12)
+			_, known := registersOf(stack, 2).Get(12)
 			assert.Equal(t, test.want == report.ByPrologue, known, "only the instructions can prove r12 untouched")
 			assert.Equal(t, report.Complete, stack.End)
 		})

@@ -53,20 +53,14 @@ func Of(arch backtrace.Arch) *ABI {
 	}
 }
 
-// AfterCall returns those of the registers that still mean something in a frame that is making a call.
-func (a *ABI) AfterCall(registers *backtrace.Registers) backtrace.Registers {
-	var kept backtrace.Registers
-	keep := func(r backtrace.Register) {
-		if value, known := registers.Get(r); known {
-			kept.Set(r, value)
+// ForgetVolatile drops the registers that mean nothing in a frame that is making a call.
+func (a *ABI) ForgetVolatile(registers *backtrace.Registers) {
+	sp, pc := a.Arch.SP(), a.Arch.PC()
+	for r := range registers.All() {
+		if r != sp && r != pc && !slices.Contains(a.CalleeSaved, r) {
+			registers.Forget(r)
 		}
 	}
-	keep(a.Arch.SP())
-	keep(a.Arch.PC())
-	for _, r := range a.CalleeSaved {
-		keep(r)
-	}
-	return kept
 }
 
 func span(first, last backtrace.Register, more ...backtrace.Register) []backtrace.Register {
