@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/managed"
 )
 
@@ -119,7 +120,7 @@ func (c *comparison) readOnlyPagesDiffer(sections []managed.Section) bool {
 
 // isRelocated reports whether the loader may have patched any of size bytes at rva.
 func isRelocated(file backtrace.File, sections []managed.Section, rva, size int64) bool {
-	const blockHeaderSize, reach = 8, smallestPage + 8 // a block patches a page, and its last word may stick out
+	const blockHeaderSize, reach = 8, elffile.SmallestPage + 8 // a block patches a page, and its last word may stick out
 	offset, length := directory(file, sections, relocationTable)
 	c := cursor.At(file, offset)
 	for range maxRelocatedPages {

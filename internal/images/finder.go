@@ -21,6 +21,9 @@ type Options struct {
 	Paths []string
 	// Fetch is asked for what is not found here. It may be nil.
 	Fetch *fetch.Client
+	// Listings lets finders search each folder once between them, since a log may tell of thousands of
+	// processes. It may be nil.
+	Listings *Listings
 }
 
 // Finder implements backtrace.Images for one process.
@@ -40,10 +43,11 @@ type Finder struct {
 // New returns a finder, which opens files when they are first asked for. The exception is a qemu-user core:
 // the Mappings that it lacks are filled in from the images now, so call New before sharing process.
 func New(process *backtrace.Process, options Options) *Finder {
+	listings := cmp.Or(options.Listings, new(Listings))
 	f := &Finder{
 		options: options, target: targetOf(process), modules: process.Modules,
-		given:     sync.OnceValue(func() *index { return newIndex(options.Paths) }),
-		inSysroot: sync.OnceValue(func() *index { return newIndex([]string{options.Sysroot}) }),
+		given:     sync.OnceValue(func() *index { return listings.of(options.Paths...) }),
+		inSysroot: sync.OnceValue(func() *index { return listings.of(options.Sysroot) }),
 	}
 	for _, m := range process.Modules {
 		if f.hasOnlyCodeMapping(m) {

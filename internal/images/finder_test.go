@@ -164,6 +164,15 @@ func TestEveryCandidateIsTried(t *testing.T) {
 	assert.Equal(t, right, findPasted(t, &backtrace.Module{Path: "/c/liba.so"}, options).Path)
 }
 
+func TestFindersShareTheirSearch(t *testing.T) {
+	root, process := t.TempDir(), loading(t, "/none/liba.so", library)
+	shared := images.Options{Paths: []string{root}, Listings: new(images.Listings)}
+	assert.Equal(t, backtrace.Missing, find(t, process, shared).Status)
+	write(t, filepath.Join(root, "liba.so"), library)
+	assert.Equal(t, backtrace.Missing, find(t, process, shared).Status, "the folder was listed again")
+	assert.Equal(t, backtrace.Verified, find(t, process, images.Options{Paths: []string{root}}).Status)
+}
+
 func TestAMissingImageShowsWhatTheDumpHolds(t *testing.T) {
 	file := find(t, loading(t, "/none/liba.so", library), images.Options{}).File
 	data := make([]byte, 0x1004)

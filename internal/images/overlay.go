@@ -65,7 +65,7 @@ func (o *overlay) Read(a backtrace.Address, p []byte) int {
 	for done < len(p) {
 		// The dump has the last word, so it is asked again at each page.
 		at := a.Add(int64(done))
-		n := o.readImage(at, p[done:][:min(len(p)-done, int(smallestPage-at%smallestPage))])
+		n := o.readImage(at, p[done:][:min(len(p)-done, int(elffile.SmallestPage-at%elffile.SmallestPage))])
 		if n == 0 {
 			break
 		}
@@ -173,7 +173,7 @@ func isPE(file backtrace.File) bool { return string(cursor.At(file, 0).Bytes(len
 func assemblyIn(file backtrace.File, mapping backtrace.Mapping, bundle bool) (int64, []managed.Section) {
 	page := []byte(peMagic)
 	if bundle {
-		page = cursor.At(file, mapping.FileOffset).Bytes(int(min(smallestPage, file.Size()-mapping.FileOffset)))
+		page = cursor.At(file, mapping.FileOffset).Bytes(int(min(elffile.SmallestPage, file.Size()-mapping.FileOffset)))
 	} else if mapping.FileOffset != 0 {
 		return 0, nil
 	}

@@ -13,6 +13,7 @@ import (
 	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/memo"
 )
 
 // maxIndexEntries bounds the search of folders, which may be as much as a whole disk.
@@ -120,6 +121,13 @@ func sharedElements(local, target string) int {
 		n++
 	}
 	return n
+}
+
+// Listings remembers what folders hold. The zero value is ready, and it is safe for concurrent use.
+type Listings struct{ byPaths memo.Map[string, *index] }
+
+func (l *Listings) of(paths ...string) *index {
+	return l.byPaths.Get(strings.Join(paths, "\x00"), func() *index { return newIndex(paths) })
 }
 
 // index lists the files under some paths.

@@ -1,14 +1,14 @@
 package images
 
 import (
-	"slices"
 	"sort"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
 
-const smallestPage, largestPage = 4 << 10, 64 << 10
+const largestPage = 64 << 10
 
 // target is what the input itself knows of the process: the evidence that files are held against.
 type target struct {
@@ -23,10 +23,9 @@ type target struct {
 }
 
 func targetOf(process *backtrace.Process) target {
-	cores := []backtrace.Source{backtrace.KernelCore, backtrace.Createdump, backtrace.GDBCore, backtrace.QEMUCore}
 	t := target{
 		source: process.Source, arch: process.Arch, memory: process.Memory, regions: process.Regions,
-		pageSize: largestPage, pasted: !slices.Contains(cores, process.Source),
+		pageSize: largestPage, pasted: !process.Source.IsCore(),
 	}
 	if t.memory == nil {
 		t.memory = new(memory.Sparse)
@@ -34,7 +33,7 @@ func targetOf(process *backtrace.Process) target {
 	// A page is the largest unit that all mappings are made of.
 	for _, m := range process.Modules {
 		for _, mapping := range m.Mappings {
-			for t.pageSize > smallestPage && (mapping.Start|mapping.End)%backtrace.Address(t.pageSize) != 0 {
+			for t.pageSize > elffile.SmallestPage && (mapping.Start|mapping.End)%backtrace.Address(t.pageSize) != 0 {
 				t.pageSize /= 2
 			}
 		}
