@@ -48,6 +48,11 @@ const (
 	QEMUCore   Source = "qemu-user core"
 )
 
+// IsCore reports whether the source is a writer of core files.
+func (s Source) IsCore() bool {
+	return s == KernelCore || s == Createdump || s == GDBCore || s == QEMUCore
+}
+
 // Region is a range of mapped addresses and what may be done with them.
 type Region struct {
 	Range

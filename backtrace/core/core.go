@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/loaded"
 	"github.com/stackstitch/stackstitch/internal/machine/paged"
 )
 
@@ -28,7 +29,7 @@ func Read(r io.ReaderAt, size int64) (*backtrace.Crash, error) {
 	if err != nil {
 		return nil, err
 	}
-	segments, err := h.readSegments(file, maxSegments)
+	segments, err := h.readSegments(file)
 	if err != nil {
 		return nil, fmt.Errorf("the core's table of segments cannot be read: %w", err)
 	}
@@ -51,7 +52,7 @@ func Read(r io.ReaderAt, size int64) (*backtrace.Crash, error) {
 		Regions:         dump.regions(),
 		Memory:          dump,
 		PointerAuthMask: n.pointerAuthMask,
-		Arguments:       arguments(dump, n.auxv),
+		Arguments:       loaded.Arguments(dump, n.auxv[atRandom], n.auxv[atExecFn]),
 		MissingBytes:    missing,
 	}
 	process.Threads, process.Signal = threadsOf(n.threads, process.Source)
@@ -84,18 +85,4 @@ func noThreads(missing int64, damage error) error {
 	default:
 		return errors.New("the core holds no Linux thread's registers")
 	}
-}
-
-// arguments covers the top of the first stack, where the kernel puts, upwards: AT_RANDOM's bytes, the
-// arguments, the environment and AT_EXECFN's string.
-func arguments(d *dump, auxv auxVector) backtrace.Range {
-	start, last := auxv[atRandom], auxv[atExecFn]
-	if start == 0 || last < start {
-		return backtrace.Range{}
-	}
-	length := maxPath
-	if name := d.text(last); name != "" {
-		length = len(name) + 1
-	}
-	return backtrace.Range{Start: start, End: last.Add(int64(length))}
 }

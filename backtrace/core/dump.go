@@ -9,11 +9,9 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
-
-// smallestPage is the least that any of the processors maps.
-const smallestPage = 4096
 
 // dump is the memory in a core.
 type dump struct {
@@ -71,8 +69,8 @@ func (d *dump) Read(a backtrace.Address, p []byte) int {
 		at := int64(a - s.Start)
 		size := min(int64(len(p)-done), s.fileSize-at)
 		if d.blank != nil && s.flags&elf.PF_W == 0 && d.blank.At(a) != nil {
-			size = min(size, smallestPage-at%smallestPage)
-			if size > 0 && d.isBlank(s.offset+at-at%smallestPage) {
+			size = min(size, elffile.SmallestPage-at%elffile.SmallestPage)
+			if size > 0 && d.isBlank(s.offset+at-at%elffile.SmallestPage) {
 				break
 			}
 		}
@@ -91,7 +89,7 @@ func (d *dump) Read(a backtrace.Address, p []byte) int {
 func (d *dump) isBlank(offset int64) bool {
 	// Few pages need more than their first bytes looked at.
 	c := cursor.At(d.file, offset)
-	for _, size := range []int{64, smallestPage - 64} {
+	for _, size := range []int{64, elffile.SmallestPage - 64} {
 		if data := c.Bytes(size); bytes.Count(data, []byte{0}) < size {
 			return false
 		}
@@ -107,9 +105,4 @@ func (d *dump) regions() []backtrace.Region {
 		}
 	}
 	return regions
-}
-
-// text returns the path at a, or "".
-func (d *dump) text(a backtrace.Address) string {
-	return cursor.At(memory.ReaderAt(d, a), 0).CString(maxPath)
 }

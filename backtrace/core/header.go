@@ -19,7 +19,7 @@ const (
 	extendedCount = 0xffff
 )
 
-// header is the ELF header of a core, or of a module in its memory.
+// header is the ELF header of a core. Unlike an image, a core may have millions of segments, and be cut short.
 type header struct {
 	wordSize                     int
 	kind                         elf.Type
@@ -83,7 +83,7 @@ func (h header) segmentCount(r io.ReaderAt) (uint32, error) {
 	return uint32(min((first.offset-h.segmentsAt)/h.segmentSize, maxSegments+1)), nil
 }
 
-func (h header) readSegments(r io.ReaderAt, limit uint32) ([]segment, error) {
+func (h header) readSegments(r io.ReaderAt) ([]segment, error) {
 	if want := int64(8 + 6*h.wordSize); h.segmentSize != want {
 		return nil, fmt.Errorf("its entries have %d bytes, not %d", h.segmentSize, want)
 	}
@@ -91,8 +91,8 @@ func (h header) readSegments(r io.ReaderAt, limit uint32) ([]segment, error) {
 	if err != nil {
 		return nil, err
 	}
-	if count > limit {
-		return nil, fmt.Errorf("it has more than the limit of %d entries", limit)
+	if count > maxSegments {
+		return nil, fmt.Errorf("it has more than the limit of %d entries", maxSegments)
 	}
 	c := cursor.At(r, h.segmentsAt+int64(count)*h.segmentSize-1)
 	if c.U8(); c.Err() != nil {

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
+	"github.com/stackstitch/stackstitch/internal/machine/loaded"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
 
@@ -20,8 +22,8 @@ const (
 // Assemblies are not among them.
 func linkedModules(d *dump, arch backtrace.Arch, auxv auxVector) []*backtrace.Module {
 	page := auxv[atPageSize]
-	if page < smallestPage || page&(page-1) != 0 {
-		page = smallestPage
+	if page < elffile.SmallestPage || page&(page-1) != 0 {
+		page = elffile.SmallestPage
 	}
 	var modules []*backtrace.Module
 	seen := map[backtrace.Address]bool{0: true, auxv[atVDSO]: true}
@@ -31,7 +33,7 @@ func linkedModules(d *dump, arch backtrace.Arch, auxv auxVector) []*backtrace.Mo
 			modules = append(modules, moduleAt(d, path, base, page))
 		}
 	}
-	add(cmp.Or(d.text(auxv[atExecFn]), "[program]"), auxv[atProgramHeaders]&^(page-1))
+	add(cmp.Or(loaded.Path(d, auxv[atExecFn]), "[program]"), auxv[atProgramHeaders]&^(page-1))
 
 	link := firstLink(d, arch, auxv[atLinkerBase])
 	for previous, count := backtrace.Address(0), 0; link != 0 && count < maxLinkedModules; count++ {
@@ -40,7 +42,7 @@ func linkedModules(d *dump, arch backtrace.Arch, auxv auxVector) []*backtrace.Mo
 		if !whole || entry[4] != previous {
 			break
 		}
-		add(d.text(entry[1]), entry[0])
+		add(loaded.Path(d, entry[1]), entry[0])
 		previous, link = link, entry[3]
 	}
 	slices.SortFunc(modules, func(a, b *backtrace.Module) int { return cmp.Compare(a.Base, b.Base) })
@@ -48,10 +50,8 @@ func linkedModules(d *dump, arch backtrace.Arch, auxv auxVector) []*backtrace.Mo
 }
 
 func moduleAt(d *dump, path string, base, page backtrace.Address) *backtrace.Module {
-	m := &backtrace.Module{Path: path, Base: base}
-	if image := loadedAt(d, base); image != nil {
-		m.ID, m.Mappings = image.buildID(d), image.mappings(page)
-	} else if i, found := d.find(base); found {
+	m := loaded.ModuleAt(d, path, base, page)
+	if i, found := d.find(base); found && len(m.Mappings) == 0 {
 		// qemu-user leaves out executable segments that start with an ELF header. That is the code, at least.
 		m.Mappings = []backtrace.Mapping{{Range: backtrace.Range{Start: base, End: d.loads[i].End}}}
 	}

@@ -11,14 +11,13 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/internal/machine/loaded"
 )
 
 const (
 	maxThreads = 1 << 17
 	// maxNotes allows for the dozen or so register sets that each thread may have.
 	maxNotes = 16 * maxThreads
-	// maxPath is Linux's PATH_MAX.
-	maxPath = 4096
 	// maxAuxEntries is several times the count of kinds that Linux has.
 	maxAuxEntries = 256
 	// maxOwner bounds the name of a note's owner.
@@ -41,7 +40,6 @@ var (
 	filesNote       = noteKind{"CORE", 0x46494c45}
 	pointerAuthNote = noteKind{"LINUX", 0x406}
 	gdbTargetNote   = noteKind{"GDB", 0xff000000}
-	buildIDNote     = noteKind{"GNU", 3}
 )
 
 // auxVector is what the kernel told the program at its start. A missing entry reads as 0.
@@ -59,14 +57,14 @@ const (
 
 // notes is what a core's notes say.
 type notes struct {
-	wordSize      int
+	arch          backtrace.Arch
 	registerOrder []backtrace.Register
 
 	pid             int
 	command         string
 	threads         []threadNotes
 	auxv            auxVector
-	files           []mappedFile
+	files           []loaded.Mapping
 	pointerAuthMask backtrace.Address
 	// position has, for each kind that was met, how many notes there were up to its first.
 	position map[noteKind]int
@@ -94,7 +92,7 @@ func nextNote(r io.ReaderAt, c *cursor.Cursor, end int64) (noteKind, *io.Section
 
 func readNotes(r io.ReaderAt, segments []segment, m machine) (*notes, error) {
 	n := &notes{
-		wordSize: m.arch.WordSize(), registerOrder: m.registerOrder(),
+		arch: m.arch, registerOrder: m.registerOrder(),
 		auxv: auxVector{}, position: map[noteKind]int{},
 	}
 	for _, s := range segments {
@@ -159,7 +157,7 @@ func (n *notes) add(kind noteKind, contents *io.SectionReader) error {
 		n.readAuxVector(c, contents.Size())
 	case filesNote:
 		subject = "the mapped files"
-		n.files = readMappedFiles(c, n.wordSize)
+		n.files = readMappedFiles(c, n.arch.WordSize())
 	case pointerAuthNote:
 		subject = "pointer authentication"
 		c.Skip(8) // the mask for data
@@ -186,8 +184,8 @@ func (n *notes) readProcess(c *cursor.Cursor, size int64) {
 }
 
 func (n *notes) readAuxVector(c *cursor.Cursor, size int64) {
-	for range min(size/int64(2*n.wordSize), maxAuxEntries) {
-		key, value := c.Word(n.wordSize), c.Word(n.wordSize)
+	for range min(size/int64(2*n.arch.WordSize()), maxAuxEntries) {
+		key, value := c.Word(n.arch.WordSize()), c.Word(n.arch.WordSize())
 		if key == 0 || c.Err() != nil {
 			return
 		}

@@ -2,19 +2,14 @@ package debugger
 
 import (
 	"cmp"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
-	"github.com/stackstitch/stackstitch/internal/machine/cursor"
-	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/internal/machine/loaded"
 )
-
-// maxPath is the longest path on Linux.
-const maxPath = 4096
 
 // header is what a script says of a process.
 type header struct {
@@ -85,8 +80,8 @@ func (h *header) process(m *remoteMemory) (*backtrace.Process, error) {
 		return nil, fmt.Errorf("%s has no stopped thread", h.Debugger)
 	}
 	process := &backtrace.Process{
-		Source: h.Debugger, Arch: arch, PID: h.PID, Entry: h.Auxv["AT_ENTRY"], Signal: h.Signal.describe(arch),
-		Regions: h.regions(), Memory: m, Arguments: h.arguments(m),
+		Source: h.Debugger, Arch: arch, PID: h.PID, Entry: h.Auxv["AT_ENTRY"], Signal: h.Signal.describe(),
+		Regions: h.regions(), Memory: m, Arguments: loaded.Arguments(m, h.Auxv["AT_RANDOM"], h.Auxv["AT_EXECFN"]),
 	}
 	for _, t := range h.Threads {
 		thread := &backtrace.Thread{ID: t.ID, Name: t.Name}
@@ -107,16 +102,12 @@ func (h *header) process(m *remoteMemory) (*backtrace.Process, error) {
 	return process, nil
 }
 
-func (s *signal) describe(arch backtrace.Arch) *backtrace.Signal {
+func (s *signal) describe() *backtrace.Signal {
 	if s == nil {
 		return nil
 	}
 	if s.Code != nil {
-		fields := []int32{int32(s.Number), 0, *s.Code, 0}[:2+arch.WordSize()/4] // with errno, and padding to a word
-		info, _ := binary.Append(nil, binary.LittleEndian, fields)              // they have a fixed size
-		if described := abi.ReadSignal(arch, cursor.Over(binary.LittleEndian.AppendUint64(info, uint64(s.Detail)))); described != nil {
-			return described
-		}
+		return abi.SignalInfo{Number: s.Number, Code: int(*s.Code), Detail: s.Detail}.Signal()
 	}
 	return &backtrace.Signal{Name: abi.SignalName(s.Number)}
 }
@@ -135,14 +126,4 @@ func (h *header) regions() []backtrace.Region {
 		}
 	}
 	return regions
-}
-
-// arguments covers the top of the first stack, from AT_RANDOM's bytes to the end of AT_EXECFN's string.
-func (h *header) arguments(m backtrace.Memory) backtrace.Range {
-	start, last := h.Auxv["AT_RANDOM"], h.Auxv["AT_EXECFN"]
-	if start == 0 || last < start {
-		return backtrace.Range{}
-	}
-	name := cursor.At(memory.ReaderAt(m, last), 0).CString(maxPath)
-	return backtrace.Range{Start: start, End: last.Add(int64(len(name)) + 1)}
 }

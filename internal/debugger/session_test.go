@@ -17,6 +17,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/backtrace/core"
+	"github.com/stackstitch/stackstitch/internal/machine/loaded"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
 )
@@ -131,7 +132,7 @@ func TestModulesAreThoseOfACore(t *testing.T) {
 		h := header{Debugger: "gdb", Arch: "i386", Threads: []thread{{ID: 1}}}
 		var want []*backtrace.Module
 		for _, m := range dumped.Modules {
-			if m.Path == vdsoPath {
+			if m.Path == loaded.VDSOPath {
 				continue
 			}
 			want = append(want, m)

@@ -14,7 +14,6 @@ const (
 	maxDynamicEntries = 4096
 	maxHashChain      = 4096
 	maxHashBuckets    = 1 << 22
-	smallestPage      = 4096
 )
 
 // dynamic is what the dynamic segment says of the exports. An absent table is at 0.
@@ -70,7 +69,7 @@ func (f *File) possibleBases(values map[elf.DynTag]uint64) []uint64 {
 	bases := []uint64{uint64(f.LinkBase)}
 	for _, s := range f.Segments {
 		if s.Type == elf.PT_LOAD {
-			bases = append(bases, (first-uint64(s.Start))&^(smallestPage-1))
+			bases = append(bases, (first-uint64(s.Start))&^(SmallestPage-1))
 		}
 	}
 	return bases

@@ -21,6 +21,9 @@ const (
 	maxNameLength = 64 << 10
 )
 
+// SmallestPage is the least that any of the processors maps.
+const SmallestPage = 4096
+
 // ErrNotELF is the failure to open something that does not start as an ELF file does.
 var ErrNotELF = errors.New("not an ELF file")
 
@@ -165,6 +168,14 @@ func (f *File) readSegments(c *cursor.Cursor, at, entrySize, count int64) error 
 		f.Segments[i].Start -= backtrace.Offset(f.LinkBase)
 	}
 	return nil
+}
+
+// SectionHeadersEnd returns the position in the file after the section headers, or 0 if it has none.
+func (f *File) SectionHeadersEnd() int64 {
+	if f.sectionTable.offset == 0 {
+		return 0
+	}
+	return f.sectionTable.offset + f.sectionTable.count*f.sectionTable.entrySize
 }
 
 // OffsetOf converts a link-time address.
