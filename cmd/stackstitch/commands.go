@@ -141,7 +141,7 @@ func runReport(ctx context.Context, in *invocation) error {
 }
 
 func runInspect(_ context.Context, in *invocation) error {
-	request := inspect.Request{Image: in.arguments[0], Format: string(in.style.Format), Images: in.options.Images}
+	request := inspect.Request{Image: in.arguments[0], Format: in.style.Format, Images: in.options.Images}
 	if len(in.arguments) > 1 {
 		request.Query = in.arguments[1]
 	}
@@ -152,7 +152,7 @@ func runInspect(_ context.Context, in *invocation) error {
 }
 
 func runAudit(_ context.Context, in *invocation) error {
-	mismatches, err := audit.Run(os.Stdout, audit.Request{Image: in.arguments[0], Format: string(in.style.Format), Images: in.options.Images})
+	mismatches, err := audit.Run(os.Stdout, audit.Request{Image: in.arguments[0], Format: in.style.Format, Images: in.options.Images})
 	if err == nil && mismatches > 0 {
 		return errMismatch
 	}

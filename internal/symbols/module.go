@@ -42,8 +42,8 @@ func openModule(images backtrace.Images, of *backtrace.Module) *module {
 	m.debugFile = sync.OnceValue(func() *elffile.File {
 		want := backtrace.Companion{Kind: backtrace.DebugFile, ID: of.ID}
 		if m.image != nil {
-			want.ID = cmp.Or(want.ID, m.image.BuildID())
-			want.Name, want.CRC, _ = m.image.DebugLink()
+			want = m.image.DebugFile()
+			want.ID = cmp.Or(of.ID, want.ID)
 		}
 		if want.ID == "" && want.Name == "" {
 			return nil

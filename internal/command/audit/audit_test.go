@@ -13,14 +13,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/command/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/images"
+	"github.com/stackstitch/stackstitch/internal/render"
 	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 const assemblies = "../../../testdata/assemblies/"
 
-func run(t *testing.T, path, format string) (string, int) {
+func run(t *testing.T, path string, format render.Format) (string, int) {
 	t.Helper()
 	var out strings.Builder
 	mismatches, err := Run(&out, Request{Image: path, Format: format})
@@ -102,7 +103,7 @@ Code with no unwind entry: 3 bytes in 1 range
 }
 
 func TestNamesAreInert(t *testing.T) {
-	for _, format := range []string{"text", "markdown", "json"} {
+	for _, format := range []render.Format{"text", "markdown", "json"} {
 		out, _ := run(t, "testdata/x64.elf", format)
 		assert.NotContains(t, out, "\x1b")
 		assert.NotContains(t, out, "\n```\n    at")
@@ -180,10 +181,9 @@ func FuzzAudit(f *testing.F) {
 	}
 	empty := f.TempDir()
 	f.Fuzz(func(t *testing.T, data []byte) {
-		s := &subject{file: bytes.NewReader(data), size: int64(len(data)), module: &backtrace.Module{Path: "/image"}}
-		s.finder = images.New(&backtrace.Process{Modules: []*backtrace.Module{s.module}}, images.Options{Sysroot: empty})
-		defer s.finder.Close()
-		if r, err := s.audit(); err == nil {
+		image := subject.New(bytes.NewReader(data), "/image", images.Options{Sysroot: empty})
+		defer image.Finder.Close()
+		if r, err := audit(image); err == nil {
 			require.Equal(t, r.Functions, r.Agree+r.WithoutCalls+len(r.Mismatches)+len(r.Unjudged))
 			require.NotContains(t, text(r), "\x1b")
 		}

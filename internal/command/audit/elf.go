@@ -12,6 +12,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/dwarfcfi"
+	"github.com/stackstitch/stackstitch/internal/command/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
@@ -33,7 +34,7 @@ func (e *elfImage) Read(a backtrace.Address, p []byte) int {
 	return n
 }
 
-func (s *subject) auditELF(r *result, file *elffile.File) error {
+func auditELF(s *subject.Image, r *result, file *elffile.File) error {
 	if abi.Of(file.Arch) == nil {
 		return errors.New("only code for x64, x86, ARM32 and ARM64 can be audited")
 	}
@@ -41,14 +42,12 @@ func (s *subject) auditELF(r *result, file *elffile.File) error {
 		return fmt.Errorf("an ELF file of type %v is not a linked program or library", file.Type)
 	}
 	r.Kind, r.Arch = "elf", file.Arch
-	s.module.ID = file.BuildID()
-	name, crc, _ := file.DebugLink()
-	debug := s.companion(backtrace.Companion{Kind: backtrace.DebugFile, Name: name, ID: s.module.ID, CRC: crc})
-	table, err := dwarfcfi.Open(s.file, func() io.ReaderAt { return debug })
+	debug := s.DebugFile(file)
+	table, err := dwarfcfi.Open(s.File, func() io.ReaderAt { return debug })
 	if err != nil {
 		return err
 	}
-	image := s.newELFImage(file, debug)
+	image := newELFImage(s, file, debug)
 	if err := image.checkCode(); err != nil {
 		return err
 	}
@@ -69,11 +68,11 @@ func (s *subject) auditELF(r *result, file *elffile.File) error {
 	return nil
 }
 
-func (s *subject) newELFImage(file *elffile.File, debug io.ReaderAt) *elfImage {
-	resolver := symbols.New(s.finder)
+func newELFImage(s *subject.Image, file *elffile.File, debug io.ReaderAt) *elfImage {
+	resolver := symbols.New(s.Finder)
 	image := &elfImage{File: file, loaded: file.Loaded(), thumb: map[backtrace.Offset]bool{}}
 	image.name = func(at backtrace.Offset) string {
-		if found := resolver.At(s.module, at); len(found) > 0 {
+		if found := resolver.At(s.Module, at); len(found) > 0 {
 			return found[len(found)-1].Function
 		}
 		return ""

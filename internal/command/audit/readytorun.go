@@ -4,20 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"sort"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/command/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/managed"
 )
 
-func (s *subject) auditReadyToRun(r *result) error {
-	image, err := managed.Describe(s.file, func(name string) io.ReaderAt {
-		return s.companion(backtrace.Companion{Kind: backtrace.Assembly, Name: name + ".dll"})
-	})
+func auditReadyToRun(s *subject.Image, r *result) error {
+	image, err := managed.Describe(s.File, s.Assembly)
 	switch {
 	case err != nil:
 		return fmt.Errorf("neither an ELF image nor a readable assembly: %w", err)

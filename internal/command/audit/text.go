@@ -2,9 +2,7 @@ package audit
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
-	"io"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/internal/machine/inert"
@@ -21,23 +19,6 @@ var reasons = []struct {
 	{startsInside, "the code starts inside a frame that other code made"},
 	{varies, "the depth is computed at run time, or differs from path to path"},
 	{cannotFollow, "the code cannot be followed as far as a call"},
-}
-
-func writeJSON(w io.Writer, r *result) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
-}
-
-func writeText(w io.Writer, r *result) error {
-	_, err := io.WriteString(w, text(r))
-	return err
-}
-
-func writeMarkdown(w io.Writer, r *result) error {
-	_, err := io.WriteString(w, inert.Fenced(text(r)))
-	return err
 }
 
 // page is text whose every line is inert.

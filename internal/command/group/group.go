@@ -95,7 +95,7 @@ func readAll(ctx context.Context, outcomes []outcome, options annotate.Options) 
 	for i := 0; i < len(outcomes) && ctx.Err() == nil; i++ {
 		readers.Go(func() error {
 			if outcomes[i].err == nil {
-				outcomes[i].read(ctx, options)
+				outcomes[i].read(ctx, options, annotate.Run)
 			}
 			return nil
 		})
@@ -103,9 +103,18 @@ func readAll(ctx context.Context, outcomes []outcome, options annotate.Options) 
 	return errors.Join(readers.Wait(), ctx.Err())
 }
 
-func (o *outcome) read(ctx context.Context, options annotate.Options) {
+// reporter is annotate.Run.
+type reporter func(context.Context, []string, annotate.Options) (*report.Report, error)
+
+func (o *outcome) read(ctx context.Context, options annotate.Options, run reporter) {
+	// As a last resort, a bug of ours costs this file and no other.
+	defer func() {
+		if bug := recover(); bug != nil {
+			o.err = fmt.Errorf("stackstitch met a bug of its own (%v); please report it, with this file if you can share it", bug)
+		}
+	}()
 	var made *report.Report
-	if made, o.err = annotate.Run(ctx, []string{o.file}, options); o.err != nil {
+	if made, o.err = run(ctx, []string{o.file}, options); o.err != nil {
 		return
 	}
 	// Copies, so that no part of the input stays in memory.

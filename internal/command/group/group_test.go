@@ -13,6 +13,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stackstitch/stackstitch/annotate"
+	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/internal/render"
 	"github.com/stackstitch/stackstitch/internal/testkit"
 )
@@ -51,6 +53,16 @@ func TestBuckets(t *testing.T) {
 	require.Len(t, r.Skipped, 3)
 	assert.Equal(t, "empty", r.Skipped[2].File)
 	assert.Regexp(t, "^it is empty", r.Skipped[2].Reason)
+}
+
+func TestABugCostsOneFile(t *testing.T) {
+	o := outcome{file: "a.log"}
+	o.read(t.Context(), annotate.Options{}, func(context.Context, []string, annotate.Options) (*report.Report, error) { panic("out of range") })
+	r := sortOut([]outcome{o, {file: "b.log", signature: "s"}})
+	assert.Equal(t, 1, r.Crashes)
+	assert.Equal(t, []skipped{
+		{"a.log", "stackstitch met a bug of its own (out of range); please report it, with this file if you can share it"},
+	}, r.Skipped)
 }
 
 func TestPipesAndLinkedFoldersAreNotEntered(t *testing.T) {

@@ -2,34 +2,30 @@ package group
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strconv"
 	"strings"
 
+	"github.com/stackstitch/stackstitch/internal/command/internal/output"
 	"github.com/stackstitch/stackstitch/internal/machine/inert"
 	"github.com/stackstitch/stackstitch/internal/render"
 )
 
 func write(w io.Writer, r *result, request Request) error {
-	var out string
-	switch request.Format {
-	case render.JSON:
-		encoder := json.NewEncoder(w)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		return encoder.Encode(r)
-	case render.Markdown:
-		out = r.markdown(!request.NoRedact)
-	default:
-		out = r.summary() + "\n\n" + strings.Join(r.bucketRows(inert.Line), "")
-		if len(r.Skipped) > 0 {
-			out += "\nSkipped:\n" + strings.Join(r.skippedRows(inert.Line), "")
-		}
+	if request.Format == render.Markdown {
+		_, err := io.WriteString(w, r.markdown(!request.NoRedact))
+		return err
 	}
-	_, err := io.WriteString(w, out)
-	return err
+	return output.Write(w, request.Format, r, (*result).text)
+}
+
+func (r *result) text() string {
+	out := r.summary() + "\n\n" + strings.Join(r.bucketRows(inert.Line), "")
+	if len(r.Skipped) > 0 {
+		out += "\nSkipped:\n" + strings.Join(r.skippedRows(inert.Line), "")
+	}
+	return out
 }
 
 func count(n int, one, many string) string {

@@ -4,21 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/command/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/managed"
 )
 
-func (s *subject) inspectAssembly(r *result, q query) error {
-	if string(cursor.At(s.file, 0).Bytes(2)) != "MZ" {
+func inspectAssembly(s *subject.Image, r *result, q query) error {
+	if string(cursor.At(s.File, 0).Bytes(2)) != "MZ" {
 		return errors.New("neither an assembly nor an ELF image")
 	}
-	image, err := managed.Describe(s.file, func(name string) io.ReaderAt {
-		return s.companion(backtrace.Companion{Kind: backtrace.Assembly, Name: name + ".dll"})
-	})
+	image, err := managed.Describe(s.File, s.Assembly)
 	r.Managed = image
 	switch {
 	case err != nil || q.text == "":

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/dwarfcfi"
+	"github.com/stackstitch/stackstitch/internal/command/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/machine/cxxname"
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/managed"
@@ -74,7 +75,7 @@ type native struct {
 	aot     *managed.ImageDescription // or nil
 }
 
-func (s *subject) inspectELF(r *result, file *elffile.File, q query) error {
+func inspectELF(s *subject.Image, r *result, file *elffile.File, q query) error {
 	kind, isImage := map[elf.Type]string{elf.ET_EXEC: "program", elf.ET_DYN: "library"}[file.Type]
 	if file.Type == elf.ET_CORE {
 		return errors.New("this is a core dump, not an image: leave out \"inspect\" for its report")
@@ -85,10 +86,9 @@ func (s *subject) inspectELF(r *result, file *elffile.File, q query) error {
 		kind = "program"
 	}
 	r.ELF = &elfImage{Kind: kind, Arch: file.Arch, BuildID: file.BuildID(), SONAME: file.SONAME(), Stripped: file.Symtab() == nil}
-	link, crc, _ := file.DebugLink()
-	s.module.ID = r.ELF.BuildID
-	debug := s.companion(backtrace.Companion{Kind: backtrace.DebugFile, Name: link, ID: r.ELF.BuildID, CRC: crc})
-	r.ELF.DebugLink, r.ELF.HasDebugFile = link, debug != nil && r.ELF.Stripped
+	debug := s.DebugFile(file)
+	r.ELF.DebugLink, _, _ = file.DebugLink()
+	r.ELF.HasDebugFile = debug != nil && r.ELF.Stripped
 
 	n := &native{file: file, symbols: file.Functions()}
 	if r.ELF.HasDebugFile {
@@ -97,10 +97,10 @@ func (s *subject) inspectELF(r *result, file *elffile.File, q query) error {
 		}
 	}
 	var err error
-	if n.table, err = dwarfcfi.Open(s.file, func() io.ReaderAt { return debug }); err != nil {
+	if n.table, err = dwarfcfi.Open(s.File, func() io.ReaderAt { return debug }); err != nil {
 		return err
 	}
-	n.aot, _ = managed.Describe(s.file, nil) // most images are not NativeAOT
+	n.aot, _ = managed.Describe(s.File, nil) // most images are not NativeAOT
 	r.Managed = n.aot
 	n.count(r.ELF)
 

@@ -2,18 +2,16 @@
 package inspect
 
 import (
-	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"os"
-	"path/filepath"
+	"path"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/images"
+	"github.com/stackstitch/stackstitch/internal/command/internal/output"
+	"github.com/stackstitch/stackstitch/internal/command/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/inert"
-	"github.com/stackstitch/stackstitch/internal/machine/paged"
+	"github.com/stackstitch/stackstitch/internal/render"
 	"github.com/stackstitch/stackstitch/managed"
 )
 
@@ -24,9 +22,8 @@ type Request struct {
 	// Image is the path of an assembly, a composite image or an ELF image.
 	Image string
 	// Query is a name, a pattern, a token or an address. Without one, only the image is described.
-	Query string
-	// Format is "text", which is the default, "markdown" or "json".
-	Format string
+	Query  string
+	Format render.Format
 	// Images are files and folders in which to look for assemblies and debug files, besides the image's folder.
 	Images []string
 }
@@ -45,82 +42,23 @@ type result struct {
 
 // Run writes the description to w. Its errors are safe to print, and some have several lines.
 func Run(w io.Writer, request Request) error {
-	write, known := map[string]func(io.Writer, *result) error{
-		"": writeText, "text": writeText, "markdown": writeMarkdown, "json": writeJSON,
-	}[request.Format]
-	if !known {
-		return fmt.Errorf("unknown format %q: use text, markdown or json", request.Format)
-	}
-	r, err := inspect(request)
+	r, err := subject.Examine(request.Image, request.Images, func(s *subject.Image) (*result, error) { return inspect(s, request.Query) })
 	if choice, ok := errors.AsType[*choiceError](err); ok {
 		return choice
 	} else if err != nil {
 		return errors.New(inert.Line(request.Image + ": " + err.Error()))
 	}
-	return write(w, r)
+	return output.Write(w, request.Format, r, text)
 }
 
-func inspect(request Request) (*result, error) {
-	handle, size, err := open(request.Image)
-	if failure, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, failure.Err // Run names the file
-	} else if err != nil {
-		return nil, err
-	}
-	defer handle.Close()
-	path, err := filepath.Abs(request.Image)
-	if err != nil {
-		return nil, err
-	}
-	s := &subject{file: paged.New(handle, size), module: &backtrace.Module{Path: filepath.ToSlash(path)}}
-	process := &backtrace.Process{Modules: []*backtrace.Module{s.module}}
-	s.finder = images.New(process, images.Options{Paths: append([]string{path}, request.Images...)})
-	defer s.finder.Close()
-
-	r := &result{Schema: schema, File: filepath.Base(path)}
-	q := parseQuery(request.Query, r.File)
-	elf, err := elffile.Open(s.file)
+func inspect(s *subject.Image, wanted string) (*result, error) {
+	r := &result{Schema: schema, File: path.Base(s.Module.Path)}
+	q := parseQuery(wanted, r.File)
+	elf, err := elffile.Open(s.File)
 	if errors.Is(err, elffile.ErrNotELF) {
-		err = s.inspectAssembly(r, q)
+		err = inspectAssembly(s, r, q)
 	} else if err == nil {
-		err = s.inspectELF(r, elf, q)
-	}
-	// A failed read looks like damage to the decoders, so its cause goes first.
-	if failure := errors.Join(s.file.Err(), s.finder.Err()); failure != nil {
-		return nil, failure
+		err = inspectELF(s, r, elf, q)
 	}
 	return r, err
-}
-
-func open(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, 0, errors.New("not a regular file")
-	}
-	handle, err := os.Open(path)
-	return handle, info.Size(), err
-}
-
-// subject is the image, and the way to the files that belong with it.
-type subject struct {
-	file   *paged.Reader
-	module *backtrace.Module
-	finder *images.Finder
-}
-
-func (s *subject) companion(want backtrace.Companion) io.ReaderAt {
-	if file := s.finder.Companion(s.module, want); file != nil {
-		return file
-	}
-	return nil
-}
-
-func writeJSON(w io.Writer, r *result) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
 }

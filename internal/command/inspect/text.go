@@ -3,7 +3,6 @@ package inspect
 import (
 	"cmp"
 	"fmt"
-	"io"
 	"strconv"
 	"strings"
 
@@ -74,16 +73,6 @@ func nonZero[T comparable](value T) string {
 		return ""
 	}
 	return fmt.Sprint(value)
-}
-
-func writeText(w io.Writer, r *result) error {
-	_, err := io.WriteString(w, text(r))
-	return err
-}
-
-func writeMarkdown(w io.Writer, r *result) error {
-	_, err := io.WriteString(w, inert.Fenced(text(r)))
-	return err
 }
 
 func text(r *result) string {

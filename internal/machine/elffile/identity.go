@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"io"
 
+	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 )
 
@@ -50,6 +51,13 @@ func buildIDIn(notes io.ReaderAt, align int64) string {
 		c.Align(align)
 	}
 	return ""
+}
+
+// DebugFile returns what to ask Images for, to get the image's separate debug file.
+func (f *File) DebugFile() backtrace.Companion {
+	want := backtrace.Companion{Kind: backtrace.DebugFile, ID: f.BuildID()}
+	want.Name, want.CRC, _ = f.DebugLink()
+	return want
 }
 
 // DebugLink returns the name and checksum of the separate debug file, from .gnu_debuglink.
