@@ -33,6 +33,7 @@ type Finder struct {
 	modules []*backtrace.Module
 
 	given, inSysroot func() *index
+	links            links
 	images           memo.Map[*backtrace.Module, backtrace.Image]
 	companions       memo.Map[companionKey, backtrace.File]
 

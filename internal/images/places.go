@@ -97,9 +97,20 @@ func (f *Finder) underSysroot(target string) (string, bool) {
 	if err != nil {
 		return "", false
 	}
-	local, err := securejoin.SecureJoin(root, target)
+	local, err := securejoin.SecureJoinVFS(root, target, &f.links)
 	return local, err == nil
 }
+
+// links remembers which paths are symbolic links, since most that are tried share their folders.
+type links struct {
+	seen memo.Results[string, os.FileInfo]
+}
+
+func (l *links) Lstat(name string) (os.FileInfo, error) {
+	return l.seen.Get(name, func() (os.FileInfo, error) { return os.Lstat(name) })
+}
+
+func (*links) Readlink(name string) (string, error) { return os.Readlink(name) }
 
 // findInSysroot is for a module that is known only by name.
 func (f *Finder) findInSysroot(name string) []string {
