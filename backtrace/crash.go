@@ -48,6 +48,12 @@ const (
 	QEMUCore   Source = "qemu-user core"
 )
 
+// The debuggers that can show a process from inside, by the stitch command. Their pasted text is "gdb" and "lldb".
+const (
+	GDBSession  Source = "gdb session"
+	LLDBSession Source = "lldb session"
+)
+
 // IsCore reports whether the source is a writer of core files.
 func (s Source) IsCore() bool {
 	return s == KernelCore || s == Createdump || s == GDBCore || s == QEMUCore

@@ -13,7 +13,7 @@ import (
 
 // header is what a script says of a process.
 type header struct {
-	Debugger backtrace.Source `json:"debugger"`
+	Debugger string `json:"debugger"`
 	// Arch is in the debugger's words.
 	Arch    string `json:"arch"`
 	PID     int    `json:"pid"`
@@ -71,8 +71,9 @@ func (h *header) arch() backtrace.Arch {
 
 func (h *header) process(m *remoteMemory) (*backtrace.Process, error) {
 	arch := h.arch()
+	source := map[string]backtrace.Source{"gdb": backtrace.GDBSession, "lldb": backtrace.LLDBSession}[h.Debugger]
 	switch {
-	case h.Debugger != "gdb" && h.Debugger != "lldb":
+	case source == "":
 		return nil, fmt.Errorf("the script is of %q; expected gdb or lldb", h.Debugger)
 	case arch == "":
 		return nil, fmt.Errorf("the process is %q; only x64, x86, ARM32 and ARM64 can be unwound", h.Arch)
@@ -80,7 +81,7 @@ func (h *header) process(m *remoteMemory) (*backtrace.Process, error) {
 		return nil, fmt.Errorf("%s has no stopped thread", h.Debugger)
 	}
 	process := &backtrace.Process{
-		Source: h.Debugger, Arch: arch, PID: h.PID, Entry: h.Auxv["AT_ENTRY"], Signal: h.Signal.describe(),
+		Source: source, Arch: arch, PID: h.PID, Entry: h.Auxv["AT_ENTRY"], Signal: h.Signal.describe(),
 		Regions: h.regions(), Memory: m, Arguments: loaded.Arguments(m, h.Auxv["AT_RANDOM"], h.Auxv["AT_EXECFN"]),
 	}
 	for _, t := range h.Threads {

@@ -123,6 +123,16 @@ func TestSample(t *testing.T) {
 	}
 }
 
+func TestOnlyPastesAreCalledText(t *testing.T) {
+	r := crashOf(native("main", "app", 0x10))
+	for source, want := range map[backtrace.Source]string{
+		"gdb": `gdb text · .*1 stack`, backtrace.GDBSession: `gdb session · .*1 thread`, backtrace.LLDBSession: `lldb session · .*1 thread`,
+	} {
+		r.Sources = []backtrace.Source{source}
+		assert.Regexp(t, want, rendered(t, r, Options{}))
+	}
+}
+
 func TestColourOnlyAddsEscapes(t *testing.T) {
 	coloured := rendered(t, sample(), Options{Colour: true})
 	assert.Contains(t, coloured, "\x1b[1;31mcheck_invariant\x1b[0m")

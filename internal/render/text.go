@@ -72,7 +72,7 @@ func (p *page) environment() string {
 	}
 	var sources []string
 	for _, source := range p.Sources {
-		if source.IsCore() {
+		if isProcess(source) {
 			sources = append(sources, string(source))
 		} else {
 			sources = append(sources, string(source)+" text")
@@ -85,7 +85,7 @@ func (p *page) environment() string {
 		parts = append(parts, p.Signal.Name)
 	}
 	noun := "stack"
-	if slices.ContainsFunc(p.Sources, backtrace.Source.IsCore) {
+	if slices.ContainsFunc(p.Sources, isProcess) {
 		noun = "thread"
 	}
 	parts = append(parts, count(len(p.Threads)+p.OmittedThreads, noun))
@@ -96,6 +96,11 @@ func (p *page) environment() string {
 		parts[i] = p.name(part)
 	}
 	return strings.Join(parts, dot)
+}
+
+// isProcess tells the sources that show a whole process from those of pasted text.
+func isProcess(source backtrace.Source) bool {
+	return source.IsCore() || source == backtrace.GDBSession || source == backtrace.LLDBSession
 }
 
 func (p *page) process() string {
