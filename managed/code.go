@@ -110,7 +110,7 @@ func (c *Code) Step(pc backtrace.PC, registers backtrace.Registers, m backtrace.
 	if err != nil {
 		return registers, err
 	}
-	return info.StepSplit(p.Start, pc, registers, m, func(target backtrace.Address) bool { return target != c.entry && c.Contains(target) })
+	return info.Step(p.Start, pc, registers, m, func(target backtrace.Address) bool { return target != c.entry && c.Contains(target) })
 }
 
 // stepX86 unwinds by the GC info, since x86 has no unwind codes.

@@ -13,6 +13,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 )
 
 var arches = []backtrace.Arch{backtrace.X64, backtrace.X86, backtrace.ARM, backtrace.ARM64}
@@ -222,7 +223,7 @@ func TestMoreThan65535Segments(t *testing.T) {
 func TestACoreOfOver4GB(t *testing.T) {
 	c := sample(backtrace.X64)
 	c.Segments = append([]testkit.CoreSegment{{Start: 1 << 32, Zeros: 5 << 30}}, c.Segments...)
-	p := readFile(t, c.File(t))
+	p := dumps.Open(t, c.File(t))
 	assert.Equal(t, "frames", known(p, stackBase, 6))
 	assert.Equal(t, "\x00\x00", known(p, 1<<32+5<<30-2, 8))
 }

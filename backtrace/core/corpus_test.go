@@ -1,7 +1,6 @@
 package core_test
 
 import (
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -10,22 +9,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 )
-
-func readFile(t testing.TB, path string) *backtrace.Process {
-	t.Helper()
-	file, err := os.Open(path)
-	require.NoError(t, err)
-	t.Cleanup(func() { file.Close() })
-	info, err := file.Stat()
-	require.NoError(t, err)
-	crash, err := core.Read(file, info.Size())
-	require.NoError(t, err)
-	return crash.Processes[0]
-}
 
 func TestEveryCoreOfTheCorpus(t *testing.T) {
 	sources := map[string]backtrace.Source{
@@ -36,7 +23,7 @@ func TestEveryCoreOfTheCorpus(t *testing.T) {
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
 		t.Run(strings.TrimPrefix(path, testkit.Corpus(t)+"/"), func(t *testing.T) {
-			p := readFile(t, path)
+			p := dumps.Open(t, path)
 			assert.Equal(t, sources[filepath.Base(path)], p.Source)
 			assert.Empty(t, p.Damage)
 			assert.Zero(t, p.MissingBytes)
@@ -69,6 +56,6 @@ func TestEveryCoreOfTheCorpus(t *testing.T) {
 func BenchmarkRead(b *testing.B) {
 	path := testkit.Corpus(b, "x64-net10", "pinvoke", "kernel.core")
 	for b.Loop() {
-		readFile(b, path)
+		dumps.Open(b, path)
 	}
 }

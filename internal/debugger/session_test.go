@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -16,10 +15,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/machine/loaded"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 )
 
 const exampleHeader = `{"debugger": "gdb", "arch": "armv7", "pid": 7, "sysroot": "/r", "auxv": {"AT_ENTRY": "0x10400"},
@@ -67,6 +66,7 @@ func TestHeaderBecomesProcess(t *testing.T) {
 	session, _ := attachTo(t, exampleHeader, new(memory.Sparse))
 	p := session.Process
 	assert.Equal(t, "/r", session.Sysroot)
+	assert.Equal(t, backtrace.GDBSession, p.Source)
 	assert.Equal(t, backtrace.ARM, p.Arch)
 	assert.Equal(t, backtrace.Address(0x10400), p.Entry)
 	assert.Equal(t, &backtrace.Signal{Name: "SIGSEGV", Code: new(1), Address: new(backtrace.Address(0xc))}, p.Signal)
@@ -120,14 +120,7 @@ func TestRefusals(t *testing.T) {
 
 func TestModulesAreThoseOfACore(t *testing.T) {
 	for _, name := range []string{"x64-net10/callback-full/createdump.core", "arm-net8/stub/kernel.core", "single-file/pinvoke/kernel.core"} {
-		file, err := os.Open(testkit.Corpus(t, name))
-		require.NoError(t, err)
-		defer file.Close()
-		info, err := file.Stat()
-		require.NoError(t, err)
-		crash, err := core.Read(file, info.Size())
-		require.NoError(t, err)
-		dumped := crash.Processes[0]
+		dumped := dumps.Open(t, testkit.Corpus(t, name))
 
 		h := header{Debugger: "gdb", Arch: "i386", Threads: []thread{{ID: 1}}}
 		var want []*backtrace.Module

@@ -2,7 +2,6 @@ package images_test
 
 import (
 	"bytes"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -11,24 +10,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/images"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 	"github.com/stackstitch/stackstitch/managed"
 )
-
-func readCore(t testing.TB, path string) *backtrace.Process {
-	t.Helper()
-	file, err := os.Open(path)
-	require.NoError(t, err)
-	t.Cleanup(func() { file.Close() })
-	info, err := file.Stat()
-	require.NoError(t, err)
-	crash, err := core.Read(file, info.Size())
-	require.NoError(t, err)
-	return crash.Processes[0]
-}
 
 func newFinder(t testing.TB, process *backtrace.Process, options images.Options) *images.Finder {
 	finder := images.New(process, options)
@@ -42,7 +29,7 @@ func TestNoImageOfTheCorpusIsRefused(t *testing.T) {
 	require.NotEmpty(t, paths)
 	for _, path := range paths {
 		t.Run(strings.TrimPrefix(path, testkit.Corpus(t)+"/"), func(t *testing.T) {
-			process := readCore(t, path)
+			process := dumps.Open(t, path)
 			finder := newFinder(t, process, images.Options{Sysroot: filepath.Join(path, "..", "..", "sysroot")})
 			overlay, modules := images.Overlay(process, finder), memory.IndexModules(process.Modules)
 			for _, thread := range process.Threads {
@@ -63,7 +50,7 @@ func TestNoImageOfTheCorpusIsRefused(t *testing.T) {
 
 // A full dump shows what the overlay must give once the dump is taken away.
 func TestOverlayAgreesWithAFullDump(t *testing.T) {
-	process := readCore(t, testkit.Corpus(t, "x64-net10", "callback-full", "createdump.core"))
+	process := dumps.Open(t, testkit.Corpus(t, "x64-net10", "callback-full", "createdump.core"))
 	finder := newFinder(t, process, images.Options{Sysroot: testkit.Corpus(t, "x64-net10", "sysroot")})
 	for _, regions := range [][]backtrace.Region{process.Regions, nil} {
 		overlay := images.Overlay(&backtrace.Process{Modules: process.Modules, Regions: regions}, finder)
@@ -83,7 +70,7 @@ func TestOverlayAgreesWithAFullDump(t *testing.T) {
 }
 
 func TestOverlayOfABundleNeedsNoPermissions(t *testing.T) {
-	process := readCore(t, testkit.Corpus(t, "single-file", "pinvoke", "kernel.core"))
+	process := dumps.Open(t, testkit.Corpus(t, "single-file", "pinvoke", "kernel.core"))
 	finder := newFinder(t, process, images.Options{Sysroot: testkit.Corpus(t, "single-file", "sysroot")})
 	overlay := images.Overlay(&backtrace.Process{Modules: process.Modules[:1]}, finder)
 	require.Equal(t, "Crasher", process.Modules[0].Name())
@@ -97,7 +84,7 @@ func TestOverlayOfABundleNeedsNoPermissions(t *testing.T) {
 
 func TestAssembliesOfAnotherReleaseAreRefused(t *testing.T) {
 	for _, name := range []string{"kernel.core", "createdump.core"} {
-		process := readCore(t, testkit.Corpus(t, "x64-net10", "pinvoke", name))
+		process := dumps.Open(t, testkit.Corpus(t, "x64-net10", "pinvoke", name))
 		finder := newFinder(t, process, images.Options{Sysroot: t.TempDir(), Paths: []string{testkit.Corpus(t, "x64-net8", "sysroot")}})
 		for _, m := range process.Modules {
 			if m.Name() == "System.Private.CoreLib.dll" || m.Name() == "libcoreclr.so" {

@@ -17,6 +17,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 )
 
 // crasher faults inside libc.
@@ -67,7 +68,7 @@ func checkCrash(t *testing.T, process *backtrace.Process, finder *images.Finder,
 func TestARealGcore(t *testing.T) {
 	folder := build(t, "gcc")
 	run(t, folder, "gdb", "-nx", "-batch", "-iex", "set debuginfod enabled off", "-ex", "run", "-ex", "gcore dump", "./app")
-	process := readCore(t, filepath.Join(folder, "dump"))
+	process := dumps.Open(t, filepath.Join(folder, "dump"))
 	assert.Equal(t, backtrace.GDBCore, process.Source)
 	assert.Equal(t, backtrace.Address(16), *process.Signal.Address)
 	checkCrash(t, process, newFinder(t, process, images.Options{}), "libc.so.6")
@@ -91,7 +92,7 @@ func TestRealQEMUCores(t *testing.T) {
 			if len(cores) == 0 {
 				t.Skipf("qemu wrote no core: %s", output)
 			}
-			process := readCore(t, cores[0])
+			process := dumps.Open(t, cores[0])
 			assert.Equal(t, backtrace.QEMUCore, process.Source)
 			checkCrash(t, process, newFinder(t, process, images.Options{Sysroot: root, Paths: []string{folder, root + "/lib"}}), test.faultsIn)
 		})

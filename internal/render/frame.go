@@ -9,6 +9,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/cxxname"
 )
 
 // This file has the words for a frame. backtrace/paste reads some of them back.
@@ -29,7 +30,7 @@ func (p *page) title(f *report.Frame) (name, parameters string) {
 	case f.Unreadable != "":
 		return p.name(p.withoutStrings(f.Unreadable)), ""
 	case f.Display != "":
-		if at := parametersAt(f.Display); at > 0 {
+		if at := cxxname.ParametersAt(f.Display); at > 0 {
 			return p.name(f.Display[:at]), p.name(f.Display[at:])
 		}
 		return p.name(f.Display), ""
@@ -43,25 +44,6 @@ func (p *page) title(f *report.Frame) (name, parameters string) {
 		return f.PC.String(), ""
 	}
 	return "??", ""
-}
-
-// parametersAt returns where the parentheses that end a name open, or -1.
-func parametersAt(name string) int {
-	if !strings.HasSuffix(name, ")") {
-		return -1
-	}
-	depth := 0
-	for i := len(name) - 1; i >= 0; i-- {
-		switch name[i] {
-		case ')':
-			depth++
-		case '(':
-			if depth--; depth == 0 {
-				return i
-			}
-		}
-	}
-	return -1
 }
 
 // where returns a frame's source line, or else its module if the title does not give it.

@@ -41,7 +41,7 @@ func Split(demangled string) (function, parameters string) {
 	if end < 0 || !onlyQualifiers(name[end+1:]) {
 		return name, ""
 	}
-	start := opening(name[:end])
+	start := ParametersAt(name[:end+1])
 	if start <= 0 || strings.HasSuffix(name[:start], "operator") && end == start+1 {
 		return name, ""
 	}
@@ -77,18 +77,20 @@ func onlyQualifiers(text string) bool {
 	return true
 }
 
-// opening returns the index of the last parenthesis that text leaves open, or -1.
-func opening(text string) int {
+// ParametersAt returns where the parentheses that end a name open, or -1.
+func ParametersAt(name string) int {
+	if !strings.HasSuffix(name, ")") {
+		return -1
+	}
 	depth := 0
-	for i := len(text) - 1; i >= 0; i-- {
-		switch text[i] {
+	for i := len(name) - 1; i >= 0; i-- {
+		switch name[i] {
 		case ')':
 			depth++
 		case '(':
-			if depth == 0 {
+			if depth--; depth == 0 {
 				return i
 			}
-			depth--
 		}
 	}
 	return -1

@@ -23,9 +23,6 @@ func SetOf(registers ...backtrace.Register) RegisterSet {
 // Has reports whether r is in the set.
 func (s RegisterSet) Has(r backtrace.Register) bool { return s&(1<<r) != 0 }
 
-// Len returns the number of registers in the set.
-func (s RegisterSet) Len() int { return bits.OnesCount64(uint64(s)) }
-
 // All yields the registers, lowest first.
 func (s RegisterSet) All(yield func(backtrace.Register) bool) {
 	for ; s != 0; s &= s - 1 {
@@ -50,7 +47,7 @@ const (
 	Insert
 	// Load gives Register the word at the sum.
 	Load
-	// Store writes the word in Register at the sum or, with NoRegister, Size bytes of something else.
+	// Store writes the word in Register at the sum or, with NoRegister, something else.
 	Store
 	// LoadMany and StoreMany move the registers of List, lowest first, from the sum upwards.
 	LoadMany
@@ -61,7 +58,7 @@ const (
 type Effect struct {
 	Op                    Op
 	Register, Base, Index backtrace.Register
-	Shift, Size           uint8
+	Shift                 uint8
 	List                  uint16
 	Offset                int64
 }
@@ -116,10 +113,7 @@ func (in *Instruction) store(r backtrace.Register, a Access, skip int64, size in
 	if size != in.arch.WordSize() {
 		r = none
 	}
-	in.effect(Effect{
-		Op: Store, Register: r, Base: a.Base, Index: a.Index, Shift: uint8(a.shift()),
-		Size: uint8(min(size, 255)), Offset: a.Displacement + skip,
-	})
+	in.effect(Effect{Op: Store, Register: r, Base: a.Base, Index: a.Index, Shift: uint8(a.shift()), Offset: a.Displacement + skip})
 }
 
 // transfer records a load or a store of one register, or of two that lie side by side.

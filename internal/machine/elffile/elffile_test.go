@@ -142,12 +142,6 @@ func TestExportsOfALoadedImage(t *testing.T) {
 	}
 }
 
-func TestMappingSymbols(t *testing.T) {
-	f, _ := both(t, fixture(t, "arm.elf"))
-	assert.Contains(t, f.MappingSymbols(), MappingSymbol{startOf(t, f, "twice"), ARMCode})
-	assert.Contains(t, f.MappingSymbols(), MappingSymbol{startOf(t, f, "_ZN5codecL6hiddenEPil.isra.0"), ThumbCode})
-}
-
 func TestOpenNamesWhatIsWrong(t *testing.T) {
 	for want, damage := range map[string]func([]byte) []byte{
 		"not an ELF file":   func([]byte) []byte { return []byte("#!/bin/sh\necho a script\n") },
@@ -174,7 +168,6 @@ func FuzzFile(f *testing.F) {
 		file.SONAME()
 		file.Export("decode")
 		file.Functions()
-		file.MappingSymbols()
 		for _, code := range file.Code() {
 			file.PLTEntry(code.End - 1)
 		}

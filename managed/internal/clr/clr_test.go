@@ -13,10 +13,10 @@ import (
 
 func TestParseVersion(t *testing.T) {
 	for text, want := range map[string]Version{
-		"8.0.624.26715 @Commit: 3b8b00":  {8, "8.0.6", "8.0.624.26715", "3b8b00"},
-		"10.0.25.52411 @Commit: b0f34d":  {10, "10.0.0", "10.0.25.52411", "b0f34d"},
-		"4.700.22.55902 @Commit: c17d27": {3, "3.1", "4.700.22.55902", "c17d27"},
-		"42.42.42.42424 @Commit: N/A":    {File: "42.42.42.42424"},
+		"8.0.624.26715 @Commit: 3b8b00":  {8, "8.0.6", "3b8b00"},
+		"10.0.25.52411 @Commit: b0f34d":  {10, "10.0.0", "b0f34d"},
+		"4.700.22.55902 @Commit: c17d27": {3, "3.1", "c17d27"},
+		"42.42.42.42424 @Commit: N/A":    {},
 		"N/A":                            {},
 	} {
 		assert.Equal(t, want, parseVersion(text), text)
@@ -76,7 +76,7 @@ func TestCodeAt(t *testing.T) {
 		require.NoError(t, err)
 		require.NotNil(t, code.JIT, a)
 		require.Equal(t, backtrace.Range{Start: atCode, End: atCode + codeSize}, code.JIT.Range)
-		require.Equal(t, int(a-atCode)/0x200, code.JIT.FunctionAt(a))
+		require.Equal(t, a-(a-atCode)%0x200, code.JIT.Base+addr(code.JIT.Functions[(a-atCode)/0x200].Begin))
 	}
 	code, _ := r.CodeAt(atCode)
 	assert.Equal(t, []addr{atCodeHeap, atMethod, 0x6c10, 0xdeb0}, []addr{code.JIT.Base, code.JIT.MethodDesc, code.JIT.GCInfo, code.JIT.DebugInfo})
@@ -370,7 +370,7 @@ func FuzzRuntime(f *testing.F) {
 		for _, a := range []addr{atCode, atCode + 0x2ff, atJumpStub} {
 			if code, _ := r.CodeAt(a); code.JIT != nil {
 				require.True(t, code.JIT.Contains(a))
-				require.Less(t, code.JIT.FunctionAt(a), len(code.JIT.Functions))
+				require.NotEmpty(t, code.JIT.Functions)
 				_, _ = r.Clauses(code.JIT)
 			}
 		}

@@ -40,13 +40,6 @@ type JIT struct {
 	clauses backtrace.Address
 }
 
-// FunctionAt returns the index of the function that holds an address of the method.
-func (j *JIT) FunctionAt(a backtrace.Address) int {
-	return max(0, sort.Search(len(j.Functions), func(i int) bool {
-		return j.Base+backtrace.Address(j.Functions[i].Begin&^thumbBit) > a
-	})-1)
-}
-
 const (
 	// maxFunctions bounds the funclets and fragments of a method, and maxClauses its EH clauses.
 	maxFunctions = 1 << 16
@@ -224,10 +217,9 @@ type Clause struct {
 	// Flags are those of ECMA-335: 0 catch, 1 filter, 2 finally, 4 fault; 8 marks a copy made for a funclet.
 	Flags                                      uint32
 	TryStart, TryEnd, HandlerStart, HandlerEnd uint32
-	// ClassOrFilter is the token of the type caught, or the offset of the filter.
+	// ClassOrFilter is the token of the type caught, or the offset of the filter. It is 0 where the runtime
+	// has put the type's handle in place of the token.
 	ClassOrFilter uint32
-	// Class is the handle of the type caught, where the runtime has put it in place of the token.
-	Class backtrace.Address
 }
 
 // Clauses reads a method's EH clauses.
@@ -248,7 +240,7 @@ func (r *Runtime) Clauses(jit *JIT) ([]Clause, error) {
 		clause := Clause{Flags: c.U32(), TryStart: c.U32(), TryEnd: c.U32(), HandlerStart: c.U32(), HandlerEnd: c.U32()}
 		c.Align(r.word)
 		if last := c.Word(int(r.word)); clause.Flags&cachedClass != 0 {
-			clause.Flags, clause.Class = clause.Flags&^cachedClass, backtrace.Address(last)
+			clause.Flags &^= cachedClass
 		} else {
 			clause.ClassOrFilter = uint32(last)
 		}

@@ -16,11 +16,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/images"
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 	"github.com/stackstitch/stackstitch/managed/internal/clr"
 	"github.com/stackstitch/stackstitch/managed/internal/metadata"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
@@ -42,14 +42,7 @@ type dump struct {
 }
 
 func openDump(t testing.TB, path string, withImages bool) *dump {
-	file, err := os.Open(path)
-	require.NoError(t, err)
-	t.Cleanup(func() { file.Close() })
-	info, err := file.Stat()
-	require.NoError(t, err)
-	crash, err := core.Read(file, info.Size())
-	require.NoError(t, err)
-	p := crash.Processes[0]
+	p := dumps.Open(t, path)
 	d := &dump{stem: strings.TrimSuffix(path, ".core"), process: p, arch: p.Arch, memory: p.Memory}
 	host := clr.Host{Regions: p.Regions, Complete: p.Source != backtrace.Createdump}
 	for _, name := range []string{"Crasher", "libcoreclr.so"} {
@@ -66,6 +59,7 @@ func openDump(t testing.TB, path string, withImages bool) *dump {
 	}
 	finder := images.New(p, images.Options{Sysroot: filepath.Join(path, "../../sysroot")})
 	t.Cleanup(func() { finder.Close() })
+	var err error
 	host.Image, err = elffile.Open(finder.Image(host.Module).File)
 	require.NoError(t, err)
 	mapped := memory.IndexModules(p.Modules)

@@ -21,8 +21,7 @@ const (
 
 // Object is what an object's header says.
 type Object struct {
-	Validity    Validity
-	MethodTable backtrace.Address
+	Validity Validity
 	// Type is the zero value when it cannot be named.
 	Type names.Type
 }
@@ -39,7 +38,7 @@ func (r *Runtime) Object(address backtrace.Address) Object {
 		if err != nil {
 			name = names.Type{}
 		}
-		return Object{Valid, t.address, name}
+		return Object{Valid, name}
 	case !r.provesDamage(err):
 		return Object{}
 	}

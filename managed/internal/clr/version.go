@@ -16,9 +16,9 @@ type Version struct {
 	Major int
 	// Text is the release, such as "8.0.6" or "3.1". It is empty when only Major could be told, from the records.
 	Text string
-	// File is the library's own number, such as "8.0.624.26715", and Commit its source. Both are empty when
-	// the dump lacks the string that holds them; Text is then taken from the name of the runtime's folder.
-	File, Commit string
+	// Commit is the library's source. It is empty when the dump lacks the string that holds it; Text is then
+	// taken from the name of the runtime's folder.
+	Commit string
 }
 
 const (
@@ -84,7 +84,6 @@ func parseVersion(text string) (v Version) {
 	if _, err := fmt.Sscanf(number, "%d.%d.%d.%d", &major, &minor, &build, &revision); err != nil {
 		return v
 	}
-	v.File = fmt.Sprintf("%d.%d.%d.%d", major, minor, build, revision)
 	const dummy = 42
 	switch {
 	case major == 4 && minor == 700:

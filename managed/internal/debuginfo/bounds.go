@@ -87,14 +87,14 @@ func (r *bitReader) bounds(end int64, packed bool) Map {
 
 // nibbleBound reads a bound whose native offset counts from the one before.
 func (r *bitReader) nibbleBound() Bound {
-	const stackEmpty, call = 0x02, 0x10
+	const call = 0x10
 	delta, il, flags := r.number(), r.number(), r.number()
-	return Bound{delta, ILOffset(il) + Epilog, flags&call != 0, flags&stackEmpty != 0}
+	return Bound{delta, ILOffset(il) + Epilog, flags&call != 0}
 }
 
 // packedBounds reads the widths of the fields, and returns the counterpart of nibbleBound.
 func (r *bitReader) packedBounds() func() Bound {
-	const call, stackEmpty = 1, 2
+	const call = 1
 	nativeWidth, ilWidth := r.number()+1, r.number()+1
 	if nativeWidth > 32 || ilWidth > 32 {
 		r.Fail(errors.New("a field has more than 32 bits"))
@@ -102,6 +102,6 @@ func (r *bitReader) packedBounds() func() Bound {
 	r.alignToByte()
 	return func() Bound {
 		flags, delta, il := r.bits(2), r.bits(nativeWidth), r.bits(ilWidth)
-		return Bound{delta, ILOffset(il) + Epilog, flags&call != 0, flags&stackEmpty != 0}
+		return Bound{delta, ILOffset(il) + Epilog, flags&call != 0}
 	}
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 	"github.com/stackstitch/stackstitch/managed/internal/fixture"
 	"github.com/stackstitch/stackstitch/managed/internal/metadata"
 	"github.com/stackstitch/stackstitch/managed/internal/pdb"
@@ -128,14 +128,7 @@ func readCase(t *testing.T, truthPath string) (*backtrace.Process, map[string]tr
 			frames[frame.PC] = frame
 		}
 	}
-	file, err := os.Open(strings.Replace(truthPath, ".truth.json", ".core", 1))
-	require.NoError(t, err)
-	t.Cleanup(func() { file.Close() })
-	info, err := file.Stat()
-	require.NoError(t, err)
-	dump, err := core.Read(file, info.Size())
-	require.NoError(t, err)
-	return dump.Processes[0], frames
+	return dumps.Open(t, strings.Replace(truthPath, ".truth.json", ".core", 1)), frames
 }
 
 func TestNamesAndLinesOfRealFrames(t *testing.T) {

@@ -23,10 +23,9 @@ const (
 
 // Bound is the start of a run of native code.
 type Bound struct {
-	Native     uint32
-	IL         ILOffset
-	Call       bool // marks a call instruction within a run, and starts none
-	StackEmpty bool
+	Native uint32
+	IL     ILOffset
+	Call   bool // marks a call instruction within a run, and starts none
 }
 
 // Map is a method's bounds, by native offset.

@@ -12,7 +12,7 @@ import (
 
 // Two encodings of one map.
 var (
-	sample = Map{{0, Prolog, false, true}, {4, 0, false, true}, {13, 6, true, false}}
+	sample = Map{{0, Prolog, false}, {4, 0, false}, {13, 6, true}}
 
 	nibbleForm = []byte{0x07, 0x03, 0x21, 0x34, 0x92, 0x91, 0xa1, 0x00}
 	packedForm = []byte{0x06, 0x33, 0x03, 0x42, 0x48, 0x53, 0x26}

@@ -15,11 +15,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/dwarfcfi"
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 	"github.com/stackstitch/stackstitch/managed/internal/gcinfo"
 )
 
@@ -41,12 +41,7 @@ type crash struct {
 
 func openCrash(t testing.TB, name string) crash {
 	t.Helper()
-	file := openCorpus(t, name, "kernel.core")
-	stat, err := file.Stat()
-	require.NoError(t, err)
-	read, err := core.Read(file, stat.Size())
-	require.NoError(t, err)
-	c := crash{process: read.Processes[0]}
+	c := crash{process: dumps.Open(t, testkit.Corpus(t, name, "kernel.core"))}
 	c.module = memory.IndexModules(c.process.Modules).At(c.process.Entry)
 	program := openCorpus(t, "sysroot", c.module.Path)
 	elfFile, err := elffile.Open(program)

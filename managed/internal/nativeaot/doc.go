@@ -8,7 +8,7 @@
 //     the result tells a funclet from its root, and leads to the EH clauses and the GC info. Code offsets
 //     count from Method.Start, in funclets too.
 //  3. Name the frame by [Process.MethodName], or [Image.MethodName] without a core. Failing that, pass its ELF
-//     symbol, if there is one, to [SymbolName]. The compiler's own stubs have no name but that.
+//     symbol, if there is one, to [Image.SymbolName]. The compiler's own stubs have no name but that.
 //  4. At a native frame of the module whose callee is managed, try [Process.StepHelper] before the unwind
 //     tables. It passes the runtime's assembly helpers, whose tables lead astray, and needs no symbols.
 //

@@ -314,7 +314,7 @@ var symbolExamples = map[string]string{
 
 func TestSymbolName(t *testing.T) {
 	for symbol, want := range symbolExamples {
-		name, ok := SymbolName(symbol)
+		name, ok := symbolName(symbol, runtimeAssemblies)
 		assert.Equal(t, want != "", ok, symbol)
 		assert.Equal(t, want, name.Function())
 	}
@@ -357,7 +357,7 @@ func FuzzText(f *testing.F) {
 		if info, err := findCrashRecord(text); err == nil {
 			require.NotNil(t, info)
 		}
-		if name, ok := SymbolName(text); ok {
+		if name, ok := symbolName(text, runtimeAssemblies); ok {
 			require.NotEmpty(t, name.Name)
 		}
 	})

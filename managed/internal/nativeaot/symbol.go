@@ -31,9 +31,6 @@ var runtimeAssemblies = []string{
 // SymbolName makes a readable name of the ELF symbol of a managed method. The symbol has lost the difference
 // between a dot and an underscore and does not say where the assembly's name ends, so the result is approximate.
 // It reports false for a symbol of any other form.
-func SymbolName(symbol string) (names.Method, bool) { return symbolName(symbol, runtimeAssemblies) }
-
-// SymbolName is like the function, and knows the names of the image's assemblies.
 func (i *Image) SymbolName(symbol string) (names.Method, bool) {
 	m := metadataReader{image: i}
 	assemblies := m.assemblies()

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
@@ -21,8 +20,7 @@ const (
 	pe32Magic     = 0x10b
 	pe32PlusMagic = 0x20b
 
-	sectionExecutable = 0x20000000
-	sectionWritable   = 0x80000000
+	sectionWritable = 0x80000000
 
 	// maxSections is the limit of the Windows loader.
 	maxSections = 96
@@ -53,12 +51,11 @@ func (r Range) Contains(rva RVA) bool { return rva >= r.RVA && uint32(rva-r.RVA)
 
 // Section is an entry of the section table.
 type Section struct {
-	Name                 string
-	RVA                  RVA
-	VirtualSize          uint32
-	Offset               int64 // in the file
-	FileSize             uint32
-	Writable, Executable bool
+	RVA         RVA
+	VirtualSize uint32
+	Offset      int64 // in the file
+	FileSize    uint32
+	Writable    bool
 }
 
 // File is an open image. It is safe for concurrent use, and is an io.ReaderAt whose offsets are RVAs.
@@ -135,11 +132,11 @@ func (f *File) readSections(c *cursor.Cursor, count int) {
 		return
 	}
 	for range count {
-		s := Section{Name: strings.TrimRight(string(c.Bytes(8)), "\x00")}
+		var s Section
+		c.Skip(8) // name
 		s.VirtualSize, s.RVA, s.FileSize, s.Offset = c.U32(), RVA(c.U32()), c.U32(), int64(c.U32())
 		c.Skip(12)
-		flags := c.U32()
-		s.Writable, s.Executable = flags&sectionWritable != 0, flags&sectionExecutable != 0
+		s.Writable = c.U32()&sectionWritable != 0
 		f.Sections = append(f.Sections, s)
 	}
 }

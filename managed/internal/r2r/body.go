@@ -24,7 +24,6 @@ type Part struct {
 type Body struct {
 	Parts   []Part // by Offset; the first is the entry point, whose unwind record the GC info follows
 	Clauses []Clause
-	Partial bool // the clauses and any further parts could not be read
 }
 
 // Main returns the runtime function at the method's entry point.
@@ -55,7 +54,7 @@ func (im *Image) BodyOf(f Function) (Body, error) {
 		}
 		// A minidump may lack the exception table, and still show that f is an entry point.
 		if _, missing := im.entryOf(f.Index); missing == nil {
-			return Body{Parts: []Part{{Function: f}}, Partial: true}, nil
+			return Body{Parts: []Part{{Function: f}}}, nil
 		}
 		return Body{}, err
 	})

@@ -15,9 +15,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
+	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
 	"github.com/stackstitch/stackstitch/managed/internal/gcinfo"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
 )
@@ -111,7 +111,7 @@ func TestCorpusAgreesWithDAC(t *testing.T) {
 		text, err := os.ReadFile(path)
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(text, &truth))
-		process := openCore(t, filepath.Join(filepath.Dir(path), "kernel.core"))
+		process := dumps.Open(t, filepath.Join(filepath.Dir(path), "kernel.core"))
 		arch, modules := process.Arch, memory.IndexModules(process.Modules)
 		for _, thread := range truth.Threads {
 			var carried backtrace.Registers
@@ -133,7 +133,7 @@ func TestCorpusAgreesWithDAC(t *testing.T) {
 				info, err := Decode(arch, a, f)
 				require.NoError(t, err)
 				registers.Set(arch.SP(), frame.SP)
-				carried, err = info.Step(frame.PC-backtrace.Address(uint32(rva)-f.Begin), arch.ReturnPC(frame.PC), registers, process.Memory)
+				carried, err = info.Step(frame.PC-backtrace.Address(uint32(rva)-f.Begin), arch.ReturnPC(frame.PC), registers, process.Memory, nil)
 				if errors.As(err, new(UnknownRegisterError)) {
 					continue
 				}
@@ -147,16 +147,4 @@ func TestCorpusAgreesWithDAC(t *testing.T) {
 	}
 	t.Log(steps)
 	assert.NotZero(t, steps[backtrace.X64])
-}
-
-func openCore(t *testing.T, path string) *backtrace.Process {
-	t.Helper()
-	file, err := os.Open(path)
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = file.Close() })
-	stat, err := file.Stat()
-	require.NoError(t, err)
-	crash, err := core.Read(file, stat.Size())
-	require.NoError(t, err)
-	return crash.Processes[0]
 }

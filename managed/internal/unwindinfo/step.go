@@ -46,14 +46,11 @@ func loading(r backtrace.Register, offset uint32) action {
 // or signature. Saved registers are restored, or forgotten if their slots are absent; the rest are unchanged.
 // The error is a memory.AbsentError when m lacks the return address, or the instructions at an interrupted
 // pc on x64, and an UnknownRegisterError when registers lacks one that is needed.
-func (i *Info) Step(start backtrace.Address, pc backtrace.PC, registers backtrace.Registers, m backtrace.Memory) (backtrace.Registers, error) {
-	return i.StepSplit(start, pc, registers, m, nil)
-}
-
-// StepSplit is Step for a method that may be split into hot and cold parts. On x64 a jump from one part to
-// the other looks like a tail call, so sameMethod is asked about the target of a jump that leaves this
-// runtime function. It must say no for the method's own first instruction.
-func (i *Info) StepSplit(start backtrace.Address, pc backtrace.PC, registers backtrace.Registers, m backtrace.Memory,
+//
+// On x64 a jump between the hot and cold parts of a method looks like a tail call, so sameMethod, unless it is
+// nil, is asked about the target of a jump that leaves this runtime function. It must say no for the method's own
+// first instruction.
+func (i *Info) Step(start backtrace.Address, pc backtrace.PC, registers backtrace.Registers, m backtrace.Memory,
 	sameMethod func(target backtrace.Address) bool,
 ) (backtrace.Registers, error) {
 	if i.arch == backtrace.ARM {

@@ -154,7 +154,7 @@ func TestCorpusStepsFromEveryInstruction(t *testing.T) {
 				registers.Set(arch.LR(), 0)
 				registers.Set(arch.PC(), testStart.Add(int64(in.at)))
 				pc, _ := arch.InterruptedPC(&registers)
-				caller, err := info.Step(testStart, pc, registers, sweptMemory(code))
+				caller, err := info.Step(testStart, pc, registers, sweptMemory(code), nil)
 				if got, _ := caller.Get(arch.SP()); err != nil || got != callerSP {
 					t.Fatalf("function %#x + %#x: SP %v, error %v", f.Begin, in.at, got, err)
 				}

@@ -252,7 +252,7 @@ func TestStep(t *testing.T) {
 			assert.Equal(t, e.codes, texts(info.Codes))
 			for offset, want := range e.steps {
 				pc, registers := e.registers(offset)
-				caller, err := info.Step(testStart, pc, registers, mirror(fromHex(e.code)))
+				caller, err := info.Step(testStart, pc, registers, mirror(fromHex(e.code)), nil)
 				require.NoError(t, err)
 				assert.Equal(t, want, changes(e.arch, registers, caller), "at offset %d", offset)
 			}
@@ -290,13 +290,13 @@ func TestJumpsAndReturnAddresses(t *testing.T) {
 	info, err := e.decode()
 	require.NoError(t, err)
 	pc, registers := e.registers(20)
-	caller, err := info.StepSplit(testStart, pc, registers, mirror(fromHex(e.code)), func(target backtrace.Address) bool {
+	caller, err := info.Step(testStart, pc, registers, mirror(fromHex(e.code)), func(target backtrace.Address) bool {
 		return target == testStart+25+0x1000
 	})
 	require.NoError(t, err)
 	assert.Equal(t, x64Body, changes(e.arch, registers, caller), "a jump to the cold part is no tail call")
 
-	caller, err = info.Step(testStart, e.arch.ReturnPC(testStart+backtrace.Address(info.Length)), registers, mirror(nil))
+	caller, err = info.Step(testStart, e.arch.ReturnPC(testStart+backtrace.Address(info.Length)), registers, mirror(nil), nil)
 	require.NoError(t, err)
 	assert.Equal(t, x64Body, changes(e.arch, registers, caller), "a return address needs no code")
 }
@@ -308,20 +308,20 @@ func TestMissingState(t *testing.T) {
 	interrupted, registers := e.registers(6)
 	pc := e.arch.ReturnPC(testStart + 6)
 	var stack memory.Sparse
-	_, err = info.Step(testStart, pc, registers, &stack)
+	_, err = info.Step(testStart, pc, registers, &stack, nil)
 	require.Equal(t, memory.AbsentError{Address: testSP + 48}, err)
 
 	stack.WriteWords(e.arch, testSP+48, 0x1234)
-	caller, err := info.Step(testStart, pc, registers, &stack)
+	caller, err := info.Step(testStart, pc, registers, &stack, nil)
 	require.NoError(t, err)
 	_, known := caller.Get(e.arch.FP())
 	assert.False(t, known)
 
-	_, err = info.Step(testStart, interrupted, registers, &stack)
+	_, err = info.Step(testStart, interrupted, registers, &stack, nil)
 	require.Equal(t, memory.AbsentError{Address: testStart + 6}, err)
-	_, err = info.Step(testStart, pc, backtrace.Registers{}, &stack)
+	_, err = info.Step(testStart, pc, backtrace.Registers{}, &stack, nil)
 	require.Equal(t, UnknownRegisterError{"rsp"}, err)
-	_, err = info.Step(testStart+7, pc, registers, &stack)
+	_, err = info.Step(testStart+7, pc, registers, &stack, nil)
 	require.ErrorContains(t, err, "outside")
 }
 
@@ -357,7 +357,7 @@ func FuzzDecode(f *testing.F) {
 		}
 		info.Depth(offset)
 		pc, registers := e.registers(offset)
-		if caller, err := info.Step(testStart, pc, registers, mirror(code)); err == nil {
+		if caller, err := info.Step(testStart, pc, registers, mirror(code), nil); err == nil {
 			_, known := caller.Get(e.arch.PC())
 			require.True(t, known)
 		}
@@ -371,7 +371,7 @@ func BenchmarkStep(b *testing.B) {
 	_, registers := e.registers(6)
 	var stack backtrace.Memory = sweptMemory(nil)
 	for b.Loop() {
-		_, err = info.Step(testStart, e.arch.ReturnPC(testStart+6), registers, stack)
+		_, err = info.Step(testStart, e.arch.ReturnPC(testStart+6), registers, stack, nil)
 	}
 	require.NoError(b, err)
 }
