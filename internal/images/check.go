@@ -12,6 +12,9 @@ import (
 	"github.com/stackstitch/stackstitch/managed"
 )
 
+// CutShort is the Reason of an image that is the right build, but not all there.
+const CutShort = "it is cut short"
+
 // verdict is a status and the reason for it.
 type verdict struct {
 	status backtrace.ImageStatus
@@ -68,7 +71,7 @@ func (t target) checkELF(m *backtrace.Module, image *elffile.File, id string, si
 	case lacksCode(image, cutShort):
 		return verdict{backtrace.Missing, "the file of its name has only debug information"}
 	case m.ID != "" && cutShort:
-		return verdict{backtrace.Unverified, "it is cut short"}
+		return verdict{backtrace.Unverified, CutShort}
 	case m.ID != "":
 		return verified
 	case m.Base == 0 || len(m.Mappings) == 0 || t.pasted:

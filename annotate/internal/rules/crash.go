@@ -103,6 +103,10 @@ func showsFailure(stack *walk.Stack) bool {
 
 func (c *crash) isCore() bool { return c.process.Source.IsCore() }
 
+// endsEarly reports whether the outer frames of a core's crashed thread are lost, and with them any fault that
+// the inner ones are the handling of.
+func (c *crash) endsEarly() bool { return c.isCore() && c.stack.End != report.Complete }
+
 func (c *crash) dialect() backtrace.Source {
 	if c.stack.Thread.Pasted == nil {
 		return ""

@@ -11,6 +11,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/fetch"
+	"github.com/stackstitch/stackstitch/internal/images"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -92,6 +93,21 @@ func TestCausesInDumps(t *testing.T) {
 	})
 }
 
+// The runtime answers a fault with abort, and only the frames further out show that it did.
+func TestAStackThatEndsEarlyProvesNoCause(t *testing.T) {
+	explain := func(d dump, end report.End) Explanation {
+		evidence := d.evidence(t)
+		evidence.Stacks[0].End = end
+		return Explain(evidence)
+	}
+	aborted := dump{signal: byAbort, frames: underRuntime()}
+	assert.Equal(t, report.Certain, findingOf(explain(aborted, report.Complete), report.Abort).Certainty)
+	assert.Equal(t, report.Likely, findingOf(explain(aborted, report.MissingMemory), report.Abort).Certainty)
+	waiting := dump{source: backtrace.Createdump, signal: byAbort, frames: []walk.Frame{native("libc.so.6", "wait4")}}
+	assert.NotNil(t, findingOf(explain(waiting, report.Complete), report.SignalSent))
+	assert.Nil(t, findingOf(explain(waiting, report.MissingMemory), report.SignalSent))
+}
+
 func TestWalkFindingsInDumps(t *testing.T) {
 	sound := dump{signal: byAbort, frames: []walk.Frame{native("libc.so.6", "abort"), native("libdepot.so", "check"), native("depot", "main")}}
 	mapped := func(e *Evidence, name string) {
@@ -149,6 +165,7 @@ func TestFindingsAboutFiles(t *testing.T) {
 	assert.Empty(t, imageMismatch(verified))
 	assert.Contains(t, unverifiedImages(with(backtrace.Image{Status: backtrace.Unverified}))[0].Message, "libdepot.so")
 	assert.Empty(t, unverifiedImages(verified))
+	assert.Contains(t, unverifiedImages(with(backtrace.Image{Status: backtrace.Unverified, Reason: images.CutShort}))[0].Message, "cut short")
 
 	c := examine(dump{}.evidence(t))
 	assert.Empty(t, unknownRuntime(c))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/images"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -111,9 +112,15 @@ const maxMismatches = 3
 // unverifiedImages says once which files were taken on trust.
 func unverifiedImages(c *crash) []finding {
 	trusted := c.modulesWith(backtrace.Unverified)
-	if len(trusted) == 0 {
-		return nil
+	isCutShort := func(used walk.UsedModule) bool { return used.Image.Reason == images.CutShort }
+	var found []finding
+	if whole := slices.DeleteFunc(slices.Clone(trusted), isCutShort); len(whole) > 0 {
+		found = find(report.ImageUnchecked, report.Certain, "The input holds too little to verify %s. A different build would give wrong names.",
+			listed(namesOf(whole, false))).alone()
 	}
-	return find(report.ImageUnchecked, report.Certain, "The input holds too little to verify %s. A different build would give wrong names.",
-		listed(namesOf(trusted, false))).alone()
+	if cut := slices.DeleteFunc(trusted, func(used walk.UsedModule) bool { return !isCutShort(used) }); len(cut) > 0 {
+		found = append(found, find(report.ImageUnchecked, report.Certain, "Only part of %s was found: the file is cut short, so names and unwind tables may be lost.",
+			listed(namesOf(cut, false))).next("Copy it again."))
+	}
+	return found
 }

@@ -15,6 +15,9 @@ func signalSent(c *crash) []finding {
 	sender := fmt.Sprintf("process %d", *s.Sender)
 	switch *s.Sender {
 	case c.process.PID:
+		if c.endsEarly() {
+			return nil // the runtime also signals itself after a fault, which only the lost frames would show
+		}
 		sender = "the process itself"
 	case 0:
 		sender = "a process outside its container"
