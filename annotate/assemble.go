@@ -73,6 +73,7 @@ func threadOf(stack *walk.Stack, gc bool) report.Thread {
 
 func modulesOf(evidence rules.Evidence) []report.Module {
 	var modules []report.Module
+	namesakes := map[string][]report.Module{}
 	for _, used := range walk.UsedModules(evidence.Targets, evidence.Stacks) {
 		module := report.Module{Name: used.Module.Name(), Base: walk.BaseOf(used.Module), ID: used.Module.ID, Image: used.Image.Status}
 		if used.Module.Path != module.Name {
@@ -82,11 +83,11 @@ func modulesOf(evidence rules.Evidence) []report.Module {
 			module.ID = used.Image.ID
 		}
 		isSame := func(other report.Module) bool {
-			return other.Name == module.Name && other.Path == module.Path && other.ID == module.ID &&
+			return other.Path == module.Path && other.ID == module.ID &&
 				(module.Base == nil || other.Base != nil && *other.Base == *module.Base)
 		}
-		if !slices.ContainsFunc(modules, isSame) {
-			modules = append(modules, module)
+		if !slices.ContainsFunc(namesakes[module.Name], isSame) {
+			modules, namesakes[module.Name] = append(modules, module), append(namesakes[module.Name], module)
 		}
 	}
 	return modules

@@ -27,8 +27,9 @@ type dossier struct {
 	// client is nil unless the user named a server.
 	client *fetch.Client
 	// fetcher is the client, or else what stood in its place when a pack was made, or nil.
-	fetcher interface{ Failures() []fetch.Failure }
-	files   []openFile
+	fetcher  interface{ Failures() []fetch.Failure }
+	files    []openFile
+	listings images.Listings
 }
 
 // openFile is whatever reads files on the report's behalf.
@@ -96,7 +97,7 @@ func (d *dossier) findSources(in *input.Input, options Options, perfMap walk.Per
 }
 
 func (d *dossier) finder(process *backtrace.Process, options Options) backtrace.Images {
-	finder := images.New(process, images.Options{Sysroot: options.Sysroot, Paths: options.Images, Fetch: d.client})
+	finder := images.New(process, images.Options{Sysroot: options.Sysroot, Paths: options.Images, Fetch: d.client, Listings: &d.listings})
 	d.files = append(d.files, finder)
 	return finder
 }
