@@ -10,6 +10,7 @@ import (
 	"github.com/klauspost/compress/zstd"
 	"github.com/pierrec/lz4/v4"
 	"github.com/ulikunitz/xz"
+	"github.com/ulikunitz/xz/lzma"
 )
 
 const (
@@ -85,7 +86,7 @@ func (u *unpacker) Read(p []byte) (int, error) {
 }
 
 func (u *unpacker) explain(err error) error {
-	switch {
+	switch tooLarge, isTooLarge := errors.AsType[*lzma.ErrDictSize](err); {
 	case u.packed.end == io.EOF: //nolint:errorlint // a Reader's end is never wrapped
 		*u.cutShort = true
 		return io.EOF
@@ -93,6 +94,8 @@ func (u *unpacker) explain(err error) error {
 		return u.packed.end
 	case errors.Is(err, zstd.ErrWindowSizeExceeded), errors.Is(err, zstd.ErrDecoderSizeExceeded):
 		return fmt.Errorf("its zstd window is larger than the limit of %d MiB", maxWindow>>20)
+	case isTooLarge:
+		return fmt.Errorf("its xz dictionary is larger than the limit of %d MiB; unpack it first", tooLarge.ConfigDictCap>>20)
 	default:
 		return fmt.Errorf("its %s data is damaged: %w", u.name, err)
 	}
