@@ -4,7 +4,9 @@ import (
 	"flag"
 	"fmt"
 	"hash/fnv"
+	"io"
 	"math/rand/v2"
+	"os"
 	"path/filepath"
 	"runtime"
 	"runtime/debug"
@@ -19,6 +21,8 @@ import (
 	"github.com/stackstitch/stackstitch/annotate"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/command/audit"
+	"github.com/stackstitch/stackstitch/internal/command/inspect"
 	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
@@ -65,7 +69,7 @@ func TestDamagedCores(t *testing.T) {
 	}
 }
 
-// outcomes counts what one kind of damage led to. Misled are the reports with a false frame that is called exact.
+// outcomes counts what one kind of damage led to. Misled are the reports with false claims.
 type outcomes struct {
 	Runs, Refused, Changed, Misled int
 	Slowest                        time.Duration
@@ -79,6 +83,10 @@ func damageCore(t *testing.T, v *victim, tally map[string]*outcomes) {
 			h := kind.apply(&vandal{v, t, randomFor(t)})
 			got := runGuarded(t, v.core, v.options)
 			assert.Less(t, got.allocated, v.clean.allocated+spareAllocation, "bytes allocated")
+
+			if h.image != "" {
+				examineImage(t, h.image, v.clean.Report)
+			}
 
 			if tally[kind.name] == nil {
 				tally[kind.name] = &outcomes{}
@@ -94,10 +102,13 @@ func damageCore(t *testing.T, v *victim, tally map[string]*outcomes) {
 				o.Changed++
 			}
 			checkSpared(t, v, h, got.Report)
-			if frame := falseFrame(v.clean.Report, got.Report); frame != "" {
+			if claims := falseClaims(v.clean.Report, got.Report); len(claims) > 0 {
 				o.Misled++
-				t.Log(frame)
-				assert.False(t, h.onlyLoses, "bytes were lost and none changed, yet a false frame is called exact")
+				t.Log(strings.Join(claims[:min(len(claims), 3)], "\n"))
+				assert.False(t, h.onlyLoses, "bytes were lost and none changed, yet a stack is false")
+			}
+			if h.onlyLoses {
+				assert.Empty(t, newAccusations(v.clean.Report, got.Report), "less evidence cannot prove more")
 			}
 		})
 	}
@@ -116,13 +127,42 @@ type result struct {
 	allocated uint64
 }
 
-// runGuarded fails the test on a hang, and on a panic, whether or not Run recovered from it.
-func runGuarded(t *testing.T, input string, options annotate.Options) (r result) {
-	watchdog := time.AfterFunc(hangTime, func() {
+func watchdog(t *testing.T) *time.Timer {
+	return time.AfterFunc(hangTime, func() {
 		debug.SetTraceback("all")
 		panic(t.Name() + " hangs")
 	})
-	defer watchdog.Stop()
+}
+
+// examineImage runs the commands that read an image alone, on the code whose tables were damaged. Either may refuse.
+func examineImage(t *testing.T, path string, clean *report.Report) {
+	const mostQueries, largestAudit = 4, 256 << 10
+	defer watchdog(t).Stop()
+	queries := map[string]bool{"": true}
+	for _, thread := range clean.Threads {
+		for _, frame := range thread.Frames {
+			switch {
+			case frame.Module != filepath.Base(path) || len(queries) > mostQueries:
+			case frame.Token != 0:
+				queries[fmt.Sprintf("0x%08x", uint32(frame.Token))] = true
+			case frame.ModuleOffset != nil:
+				queries[fmt.Sprintf("%#x", uint64(*frame.ModuleOffset))] = true
+			}
+		}
+	}
+	require.NotPanics(t, func() {
+		for query := range queries {
+			_ = inspect.Run(io.Discard, inspect.Request{Image: path, Query: query, Format: "text"})
+		}
+		if info, err := os.Stat(path); err == nil && info.Size() < largestAudit {
+			_, _ = audit.Run(io.Discard, audit.Request{Image: path, Format: "text"})
+		}
+	})
+}
+
+// runGuarded fails the test on a hang, and on a panic, whether or not Run recovered from it.
+func runGuarded(t *testing.T, input string, options annotate.Options) (r result) {
+	defer watchdog(t).Stop()
 	var before, after runtime.MemStats
 	runtime.ReadMemStats(&before)
 	start := time.Now()
@@ -160,23 +200,61 @@ func pcsOf(thread report.Thread) []backtrace.Address {
 	return pcs
 }
 
-// falseFrame describes a frame that the clean stack lacks, though nothing before it admits to doubt.
-func falseFrame(clean, got *report.Report) string {
+// falseClaims lists where stacks differ from the clean ones with no sign of doubt.
+func falseClaims(clean, got *report.Report) (claims []string) {
 	for _, thread := range got.Threads {
 		i := slices.IndexFunc(clean.Threads, func(other report.Thread) bool { return other.ID == thread.ID })
-		if i < 0 || clean.Threads[i].End != report.Complete {
+		if i >= 0 && clean.Threads[i].End == report.Complete {
+			if claim := falseClaimOf(clean.Threads[i], thread); claim != "" {
+				claims = append(claims, fmt.Sprintf("false in thread %d: %s", thread.ID, claim))
+			}
+		}
+	}
+	return claims
+}
+
+// newAccusations lists the certain causes, and the faults of frames, that the clean report lacks.
+func newAccusations(clean, got *report.Report) (claims []string) {
+	for _, finding := range got.Findings {
+		var accuses bool
+		switch finding.Code {
+		case report.CFIMismatch, report.NotASafepoint, report.BadGCReference:
+			accuses = finding.Certainty != report.Possible
+		case report.Abort: // is true of every end that no fault led to
+			accuses = finding.Certainty == report.Certain && clean.Signal.Name != "SIGABRT"
+		default:
+			accuses = finding.Certainty == report.Certain && finding.Code.IsCause()
+		}
+		if accuses && !slices.ContainsFunc(clean.Findings, func(other report.Finding) bool { return other.Code == finding.Code }) {
+			claims = append(claims, fmt.Sprintf("%s: %s", finding.Code, finding.Message))
+		}
+	}
+	return claims
+}
+
+func falseClaimOf(clean, got report.Thread) string {
+	truth := map[backtrace.Address]report.Frame{}
+	for _, frame := range clean.Frames {
+		if frame.PC != nil {
+			truth[*frame.PC] = frame
+		}
+	}
+	for n, frame := range got.Frames {
+		if frame.FoundBy.Inferred() || frame.AfterGap {
+			return ""
+		}
+		if frame.PC == nil || frame.Inlined {
 			continue
 		}
-		truth := pcsOf(clean.Threads[i])
-		for n, frame := range thread.Frames {
-			if frame.FoundBy.Inferred() || frame.AfterGap {
-				break
-			}
-			if frame.PC != nil && frame.FoundBy != report.ByContext && !slices.Contains(truth, *frame.PC) {
-				return fmt.Sprintf("false frame %d of %d in thread %d: %v %s %q, by %s; ends %s",
-					n, len(thread.Frames), thread.ID, *frame.PC, frame.Kind, frame.Function, frame.FoundBy, thread.End)
-			}
+		switch want, isTrue := truth[*frame.PC]; {
+		case !isTrue && frame.FoundBy != report.ByContext:
+			return fmt.Sprintf("frame %d, at %v in %q, by %s", n, *frame.PC, frame.Function, frame.FoundBy)
+		case want.Token != 0 && frame.Token != 0 && want.Token != frame.Token:
+			return fmt.Sprintf("frame %d is named %q, not %q", n, frame.Function, want.Function)
 		}
+	}
+	if pcs, want := pcsOf(got), pcsOf(clean); got.End == report.Complete && pcs[len(pcs)-1] != want[len(want)-1] {
+		return fmt.Sprintf("complete after %d of %d frames", len(pcs), len(want))
 	}
 	return ""
 }
