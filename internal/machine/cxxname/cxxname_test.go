@@ -38,3 +38,16 @@ func TestSplit(t *testing.T) {
 		assert.Equal(t, want, [2]string{function, parameters})
 	}
 }
+
+func FuzzDemangle(f *testing.F) {
+	for _, seed := range []string{
+		"_ZN5Depot5Shelf4TakeIiEEvPKcRSt6vectorIT_SaIS5_EE.cold", "_ZThn8_N5Shelf4TakeEv@@V1", "_RNvCs1234_5depot4take",
+		"void Shelf::operator()<int>(char const*) const [clone .part.0]",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, symbol string) {
+		function, parameters := Demangle(symbol)
+		assert.LessOrEqual(t, len(function)+len(parameters), max(len(symbol), 1<<14))
+	})
+}
