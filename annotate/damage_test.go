@@ -136,16 +136,12 @@ func watchdog(t *testing.T) *time.Timer {
 
 // examineImage runs the commands that read an image alone, on the code whose tables were damaged. Either may refuse.
 func examineImage(t *testing.T, path string, clean *report.Report) {
-	const mostQueries, largestAudit = 4, 256 << 10
+	const mostQueries, largestToReadWhole = 4, 256 << 10
 	defer watchdog(t).Stop()
 	queries := map[string]bool{"": true}
 	for _, thread := range clean.Threads {
 		for _, frame := range thread.Frames {
-			switch {
-			case frame.Module != filepath.Base(path) || len(queries) > mostQueries:
-			case frame.Token != 0:
-				queries[fmt.Sprintf("0x%08x", uint32(frame.Token))] = true
-			case frame.ModuleOffset != nil:
+			if frame.Module == filepath.Base(path) && frame.ModuleOffset != nil && len(queries) <= mostQueries {
 				queries[fmt.Sprintf("%#x", uint64(*frame.ModuleOffset))] = true
 			}
 		}
@@ -154,7 +150,8 @@ func examineImage(t *testing.T, path string, clean *report.Report) {
 		for query := range queries {
 			_ = inspect.Run(io.Discard, inspect.Request{Image: path, Query: query, Format: "text"})
 		}
-		if info, err := os.Stat(path); err == nil && info.Size() < largestAudit {
+		if info, err := os.Stat(path); err == nil && info.Size() < largestToReadWhole {
+			_ = inspect.Run(io.Discard, inspect.Request{Image: path, Query: "Main", Format: "text"})
 			_, _ = audit.Run(io.Discard, audit.Request{Image: path, Format: "text"})
 		}
 	})
