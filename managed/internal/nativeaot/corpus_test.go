@@ -41,7 +41,7 @@ type crash struct {
 
 func openCrash(t testing.TB, name string) crash {
 	t.Helper()
-	c := crash{process: dumps.Open(t, testkit.Corpus(t, name, "kernel.core"))}
+	c := crash{process: dumps.Open(t, testkit.Corpus(t, "nativeaot", name, "kernel.core"))}
 	c.module = memory.IndexModules(c.process.Modules).At(c.process.Entry)
 	program := openCorpus(t, "sysroot", c.module.Path)
 	elfFile, err := elffile.Open(program)

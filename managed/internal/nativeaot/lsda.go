@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeformat"
 )
 
 // ErrNotManaged is the failure to find a method in code that the C++ compiler wrote.
@@ -115,19 +116,19 @@ func (i *Image) Clauses(method Method) ([]Clause, error) {
 		return nil, nil
 	}
 	c := i.at(method.clauses)
-	count := readUnsigned(c)
+	count := nativeformat.Unsigned(c)
 	if count > maxClauses {
 		c.Fail(fmt.Errorf("there are more than %d (maxClauses)", maxClauses))
 	}
 	var clauses []Clause
 	for ; count > 0 && c.Err() == nil; count-- {
-		start, lengthAndKind := readUnsigned(c), readUnsigned(c)
-		clause := Clause{Kind: ClauseKind(lengthAndKind & 3), TryStart: start, TryEnd: start + lengthAndKind>>2, Handler: readUnsigned(c)}
+		start, lengthAndKind := nativeformat.Unsigned(c), nativeformat.Unsigned(c)
+		clause := Clause{Kind: ClauseKind(lengthAndKind & 3), TryStart: start, TryEnd: start + lengthAndKind>>2, Handler: nativeformat.Unsigned(c)}
 		switch clause.Kind {
 		case Catch:
 			clause.Type = readRelative(c)
 		case Filtered:
-			clause.Filter = readUnsigned(c)
+			clause.Filter = nativeformat.Unsigned(c)
 		case Finally:
 		default:
 			c.Fail(fmt.Errorf("the kind %d is not known", clause.Kind))

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/managed/internal/names"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeformat"
 )
 
 const (
@@ -72,7 +73,7 @@ type record struct {
 	kindBits uint
 }
 
-func (r record) number() uint32          { return readUnsigned(r.Cursor) }
+func (r record) number() uint32          { return nativeformat.Unsigned(r.Cursor) }
 func (r record) reference() recordOffset { return recordOffset(r.number()) }
 
 func (r record) handle() handle {

@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/managed/internal/names"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeformat"
 )
 
 // ErrNoName is the failure to name a method or a type of which the image keeps no record.
@@ -127,13 +128,13 @@ func (i *Image) updateTraced(c *cursor.Cursor, entry *tracedMethod) {
 		entry.owner = i.release.token(c.U32())
 	}
 	if command&newName != 0 {
-		entry.name = recordOffset(readUnsigned(c))
+		entry.name = recordOffset(nativeformat.Unsigned(c))
 	}
 	if command&newSignature != 0 {
-		entry.signature, entry.genericParameters = recordOffset(readUnsigned(c)), 0
+		entry.signature, entry.genericParameters = recordOffset(nativeformat.Unsigned(c)), 0
 	}
 	if command&newGenericSignature != 0 {
-		entry.signature, entry.genericParameters = recordOffset(readUnsigned(c)), recordOffset(readUnsigned(c))
+		entry.signature, entry.genericParameters = recordOffset(nativeformat.Unsigned(c)), recordOffset(nativeformat.Unsigned(c))
 	}
 }
 
@@ -150,10 +151,10 @@ func (i *Image) readInvokeMap() (map[backtrace.Offset]invokedMethod, error) {
 	}
 	methods := map[backtrace.Offset]invokedMethod{}
 	err = i.eachEntry(invokeMapSection, func(c *cursor.Cursor) {
-		if wanted := i.release.namedInvokeFlags; readUnsigned(c)&wanted != wanted {
+		if wanted := i.release.namedInvokeFlags; nativeformat.Unsigned(c)&wanted != wanted {
 			return
 		}
-		entry := invokedMethod{method: recordOffset(readUnsigned(c)), owner: references.read(c)}
+		entry := invokedMethod{method: recordOffset(nativeformat.Unsigned(c)), owner: references.read(c)}
 		if start := i.withoutThumbBit(references.read(c)); c.Err() == nil {
 			methods[i.unboxingTarget(start)] = entry
 		}

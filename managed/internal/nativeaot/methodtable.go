@@ -8,6 +8,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 	"github.com/stackstitch/stackstitch/managed/internal/names"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeformat"
 )
 
 // ErrNotAnObject says that an address does not hold an object.
@@ -217,7 +218,7 @@ func (i *Image) readTypeMap() (map[backtrace.Offset]handle, error) {
 	}
 	types := map[backtrace.Offset]handle{}
 	err = i.eachEntry(typeMapSection, func(c *cursor.Cursor) {
-		if table, h := references.read(c), i.release.token(readUnsigned(c)); c.Err() == nil {
+		if table, h := references.read(c), i.release.token(nativeformat.Unsigned(c)); c.Err() == nil {
 			types[table] = h
 		}
 	})

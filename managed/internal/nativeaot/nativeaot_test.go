@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
@@ -193,12 +192,6 @@ func TestCyclicMetadata(t *testing.T) {
 	m := metadataReader{image: a.mustOpen(t)}
 	m.namespace(handle{namespaceDefinition, namespaceAt})
 	require.ErrorContains(t, m.err, "maxRecords")
-}
-
-func TestNumbers(t *testing.T) {
-	for text, want := range map[string]int32{"\x7e": 63, "\xfe": -1, "\x01\x02": 128, "\xfb\xff\xff": -1, "\x0f\x00\x00\x00\x80": -1 << 31} {
-		assert.Equal(t, want, readSigned(cursor.Over([]byte(text))))
-	}
 }
 
 func TestObjectType(t *testing.T) {

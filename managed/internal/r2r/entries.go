@@ -5,6 +5,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/managed/internal/metadata"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeformat"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
 )
 
@@ -57,7 +58,7 @@ func (l entryList) find(function uint32) (entry, bool) {
 
 // readEntryPoint returns the index of a runtime function. Its low bits tell of fixups.
 func readEntryPoint(c *cursor.Cursor) uint32 {
-	value := readUnsigned(c)
+	value := nativeformat.Unsigned(c)
 	return value >> (1 + value&1)
 }
 
@@ -83,12 +84,12 @@ func (im *Image) scanDefinitions() (list entryList) {
 		}
 		fresh := im.cursors(component.definitions)
 		c := fresh()
-		array := readSparseArray(c)
+		array := nativeformat.ReadSparseArray(c)
 		if c.Err() != nil {
 			list.fail(what, c.Err())
 		}
-		for block := uint32(0); block < array.blocks() && list.hasRoom(); block++ {
-			array.block(c, block, func(index uint32) {
+		for block := uint32(0); block < array.Blocks() && list.hasRoom(); block++ {
+			array.Block(c, block, func(index uint32) {
 				if function := readEntryPoint(c); c.Err() == nil {
 					list.entries = append(list.entries, entry{function, int32(i), index + 1})
 				}
@@ -114,13 +115,13 @@ func (im *Image) readSignatureList() (list signatureList) {
 		return list
 	}
 	c := cursor.At(im.File.Reader(section), 0)
-	start, end := readHashtable(c)
+	start, end := nativeformat.ReadHashtable(c)
 	const usualSize, usualCount = 4, 1 << 16
 	list.offsets = make([]uint32, 0, min(max(end-start, 0)/usualSize*9/8, usualCount))
 	for c.MoveTo(start); c.Offset() < end; {
 		c.Skip(1)
 		offset := c.Offset()
-		offset += int64(readSigned(c))
+		offset += int64(nativeformat.Signed(c))
 		if len(list.offsets) == maxEntries {
 			c.Fail(fmt.Errorf("there are more than the limit of %d", maxEntries))
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/internal/machine/memo"
 	"github.com/stackstitch/stackstitch/managed/internal/metadata"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeformat"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
 )
 
@@ -148,10 +149,10 @@ func (im *Image) DebugInfo(body Body) (pefile.RVA, error) {
 	}
 	c := im.File.At(section.RVA)
 	var found pefile.RVA
-	if readSparseArray(c).seek(c, body.Main().Index) {
+	if nativeformat.ReadSparseArray(c).Find(c, body.Main().Index) {
 		// Equal blobs are stored once, and the later ones point back.
 		element := pefile.RVA(c.Offset())
-		if back := readUnsigned(c); back != 0 {
+		if back := nativeformat.Unsigned(c); back != 0 {
 			found = element - pefile.RVA(back)
 		} else {
 			found = pefile.RVA(c.Offset())

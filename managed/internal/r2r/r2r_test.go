@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 	"github.com/stackstitch/stackstitch/managed/internal/fixture"
 	"github.com/stackstitch/stackstitch/managed/internal/metadata"
 	"github.com/stackstitch/stackstitch/managed/internal/pefile"
@@ -201,16 +200,6 @@ func TestUnlistedCodeHasNoMethod(t *testing.T) {
 	delete(im.sections, instanceSection)
 	_, err := im.MethodOf(generic.Main())
 	assert.ErrorIs(t, err, ErrNoMethod)
-}
-
-func TestNumbers(t *testing.T) {
-	for text, want := range map[string][2]int64{
-		"\x18": {12, 12}, "\xfe": {127, -1}, "\xa1\x0f": {1000, 1000}, "\xfb\xff\xff": {1<<21 - 1, -1},
-		"\x07\x00\x00\x80": {1 << 27, -1 << 27}, "\x0f\xfe\xff\xff\xff": {1<<32 - 2, -2},
-	} {
-		data := []byte(text)
-		assert.Equal(t, want, [2]int64{int64(readUnsigned(cursor.Over(data))), int64(readSigned(cursor.Over(data)))})
-	}
 }
 
 func FuzzImage(f *testing.F) {

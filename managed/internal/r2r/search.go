@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeformat"
 )
 
 // ErrNoMethod is the failure to find the method of a runtime function that no entry point leads to.
@@ -41,12 +42,12 @@ func (im *Image) bisectDefinitions(function uint32) (found entry, ok bool) {
 	components, _ := im.components() // the scan reports the error
 	for i, component := range components {
 		c := im.File.At(component.definitions.RVA)
-		array := readSparseArray(c)
-		for low, high := uint32(0), min(array.blocks(), component.definitions.Size); low < high && c.Err() == nil; {
+		array := nativeformat.ReadSparseArray(c)
+		for low, high := uint32(0), min(array.Blocks(), component.definitions.Size); low < high && c.Err() == nil; {
 			middle := low + (high-low)/2
 			block, votes, seen := middle, 0, false
 			for ; !seen && block < high && c.Err() == nil; block++ {
-				array.block(c, block, func(index uint32) {
+				array.Block(c, block, func(index uint32) {
 					target := readEntryPoint(c)
 					if target == function && c.Err() == nil {
 						found, ok = entry{function, int32(i), index + 1}, true

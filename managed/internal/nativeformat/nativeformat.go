@@ -1,4 +1,5 @@
-package r2r
+// Package nativeformat reads the numbers, arrays and hash tables that ReadyToRun and NativeAOT images share.
+package nativeformat
 
 import (
 	"errors"
@@ -25,12 +26,14 @@ func readNumber(c *cursor.Cursor) (value uint32, width int) {
 	return value >> (more + 1), 7 * (more + 1)
 }
 
-func readUnsigned(c *cursor.Cursor) uint32 {
+// Unsigned reads a number of up to 32 bits.
+func Unsigned(c *cursor.Cursor) uint32 {
 	value, _ := readNumber(c)
 	return value
 }
 
-func readSigned(c *cursor.Cursor) int32 {
+// Signed reads a number whose highest stored bit is its sign.
+func Signed(c *cursor.Cursor) int32 {
 	value, width := readNumber(c)
 	return int32(value) << (32 - width) >> (32 - width)
 }
@@ -57,21 +60,23 @@ func (o offsets) at(c *cursor.Cursor, i uint32) int64 {
 
 const blockSize = 16
 
-// sparseArray keeps each block of 16 elements as a binary tree that leaves out the absent ones.
-type sparseArray struct {
+// SparseArray keeps each block of 16 elements as a binary tree that leaves out the absent ones.
+type SparseArray struct {
 	length uint32
 	roots  offsets
 }
 
-func readSparseArray(c *cursor.Cursor) sparseArray {
-	header := readUnsigned(c)
-	return sparseArray{header >> 2, offsets{c.Offset(), header & 3}}
+// ReadSparseArray reads the header of an array.
+func ReadSparseArray(c *cursor.Cursor) SparseArray {
+	header := Unsigned(c)
+	return SparseArray{header >> 2, offsets{c.Offset(), header & 3}}
 }
 
-func (a sparseArray) blocks() uint32 { return (a.length + blockSize - 1) / blockSize }
+// Blocks returns the number of blocks.
+func (a SparseArray) Blocks() uint32 { return (a.length + blockSize - 1) / blockSize }
 
-// block calls visit for each element of a block in order, with the cursor at the element.
-func (a sparseArray) block(c *cursor.Cursor, block uint32, visit func(index uint32)) {
+// Block calls visit for each element of a block in order, with the cursor at the element.
+func (a SparseArray) Block(c *cursor.Cursor, block uint32, visit func(index uint32)) {
 	c.MoveTo(a.roots.at(c, block))
 	visitTree(c, block*blockSize, blockSize, visit)
 }
@@ -83,7 +88,7 @@ func visitTree(c *cursor.Cursor, first, span uint32, visit func(index uint32)) {
 		return
 	}
 	start := c.Offset()
-	node := readUnsigned(c)
+	node := Unsigned(c)
 	if c.Err() != nil {
 		return
 	}
@@ -100,11 +105,11 @@ func visitTree(c *cursor.Cursor, first, span uint32, visit func(index uint32)) {
 	}
 }
 
-// seek moves the cursor to an element, and reports whether it is there.
-func (a sparseArray) seek(c *cursor.Cursor, index uint32) bool {
+// Find moves the cursor to an element, and reports whether it is there.
+func (a SparseArray) Find(c *cursor.Cursor, index uint32) bool {
 	found := int64(-1)
 	if index < a.length {
-		a.block(c, index/blockSize, func(i uint32) {
+		a.Block(c, index/blockSize, func(i uint32) {
 			if i == index {
 				found = c.Offset()
 			}
@@ -114,9 +119,9 @@ func (a sparseArray) seek(c *cursor.Cursor, index uint32) bool {
 	return found >= 0 && c.Err() == nil
 }
 
-// readHashtable returns the extent of a hash table's entries, whose buckets follow one another. Each entry is a
+// ReadHashtable returns the extent of a hash table's entries, whose buckets follow one another. Each entry is a
 // byte of the hash and the signed distance to its value.
-func readHashtable(c *cursor.Cursor) (start, end int64) {
+func ReadHashtable(c *cursor.Cursor) (start, end int64) {
 	header := uint32(c.U8())
 	if header>>2 > 31 {
 		c.Fail(fmt.Errorf("a hash table claims 2^%d buckets", header>>2))
