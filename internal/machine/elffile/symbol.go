@@ -102,7 +102,7 @@ func (t *SymbolTable) All() iter.Seq[Symbol] {
 }
 
 // Len returns the number of entries that the table claims.
-func (t *SymbolTable) Len() int64 { return t.entries.Size() / int64(t.file.symbolSize()) }
+func (t *SymbolTable) Len() int64 { return t.entries.Size() / t.file.symbolSize() }
 
 // at returns the symbol with an index, placed or not.
 func (t *SymbolTable) at(index uint32) (Symbol, bool) {
