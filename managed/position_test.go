@@ -1,0 +1,108 @@
+package managed
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/memory"
+	"github.com/stackstitch/stackstitch/managed/internal/nativeaot"
+)
+
+const imageBase backtrace.Address = 0x7f0000000000
+
+func interruptedAt(a backtrace.Address) backtrace.PC {
+	return backtrace.X64.InterruptedAt(a, new(backtrace.Registers))
+}
+
+// oneAssembly is the Images of a process that has loaded one assembly.
+type oneAssembly struct{ image, pdb []byte }
+
+func (o oneAssembly) Image(*backtrace.Module) backtrace.Image {
+	return backtrace.Image{File: bytes.NewReader(o.image), Status: backtrace.Verified}
+}
+
+func (o oneAssembly) Companion(*backtrace.Module, backtrace.Companion) backtrace.File {
+	return bytes.NewReader(o.pdb)
+}
+
+// precompiled returns the ReadyToRun code of one of Crasher's methods.
+func precompiled(t *testing.T, function string) *Code {
+	t.Helper()
+	image, err := os.ReadFile("../testdata/assemblies/r2r/Crasher.dll")
+	require.NoError(t, err)
+	pdb, err := os.ReadFile("../testdata/assemblies/il/Crasher.pdb")
+	require.NoError(t, err)
+	identity, err := Identify(bytes.NewReader(image))
+	require.NoError(t, err)
+	module := &backtrace.Module{Path: "/app/Crasher.dll", Base: imageBase}
+	for _, section := range identity.Sections {
+		start := imageBase.Add(int64(section.RVA))
+		module.Mappings = append(module.Mappings,
+			backtrace.Mapping{Range: backtrace.Range{Start: start, End: start.Add(int64(section.FileSize))}, FileOffset: section.Offset})
+	}
+	process := &backtrace.Process{Arch: backtrace.X64, Modules: []*backtrace.Module{module}}
+	r := Attach(process, new(memory.Sparse), oneAssembly{image, pdb}, nil)
+	for _, mapping := range module.Mappings {
+		for a := mapping.Start; a < mapping.End; a += 4 {
+			if code := r.CodeAt(a); code != nil && code.Position(interruptedAt(a)).Function == function {
+				return code
+			}
+		}
+	}
+	require.FailNow(t, "no code for "+function)
+	return nil
+}
+
+func TestAFaultOnTheFirstInstructionOfATryIsInsideIt(t *testing.T) {
+	code := precompiled(t, "Shop.Scenarios.Unhandled")
+	clause := code.clauses()[0]
+	first := code.entry.Add(int64(clause.try.start))
+
+	faulted := code.Position(interruptedAt(first))
+	assert.Equal(t, []TryRegion{{"catch", backtrace.Offset(clause.try.start), backtrace.Offset(clause.try.end)}}, faulted.TryRegions)
+	assert.Equal(t, 73, faulted.Line)
+	assert.Empty(t, code.Position(backtrace.X64.ReturnPC(first)).TryRegions, "a call that returns there was made before the try")
+	assert.Equal(t, "catch", code.funcletAt(clause.handler.start))
+	assert.Empty(t, faulted.Funclet)
+}
+
+// lineByOffset is Symbols for code in which each byte has a line of its own.
+type lineByOffset struct{ backtrace.Symbols }
+
+func (lineByOffset) At(_ *backtrace.Module, offset backtrace.Offset) []backtrace.Symbol {
+	return []backtrace.Symbol{{File: "Crasher.cs", Line: int(offset)}}
+}
+
+func TestANativeAOTFaultHasItsOwnLineAndTryRegion(t *testing.T) {
+	listed := []nativeaot.Clause{{Kind: nativeaot.Catch, TryStart: 0x10, TryEnd: 0x20, Handler: 0x30}}
+	code := &Code{
+		Kind: NativeAOTCode, runtime: &Runtime{symbols: lineByOffset{}}, entry: imageBase, base: imageBase,
+		method:  func() method { return method{} },
+		clauses: func() []clause { return compiledClauses(listed, span{0, 0x30}) },
+	}
+	faulted := code.Position(interruptedAt(imageBase + 0x10))
+	assert.Equal(t, 0x10, faulted.Line)
+	assert.Equal(t, []TryRegion{{"catch", 0x10, 0x20}}, faulted.TryRegions)
+
+	returning := code.Position(backtrace.X64.ReturnPC(imageBase + 0x10))
+	assert.Equal(t, 0x0f, returning.Line)
+	assert.Empty(t, returning.TryRegions)
+}
+
+func TestFuncletKinds(t *testing.T) {
+	code := &Code{clauses: func() []clause {
+		return []clause{
+			ecmaClause(1, span{0, 10}, span{30, 40}, 20),
+			ecmaClause(2, span{0, 15}, span{40, 50}, 0),
+			ecmaClause(2|8, span{16, 16}, span{16, 18}, 0), // a finally that was copied into the body
+		}
+	}}
+	for offset, want := range map[uint32]string{5: "", 17: "", 20: "filter", 30: "catch", 49: "finally"} {
+		assert.Equal(t, want, code.funcletAt(offset), "at %d", offset)
+	}
+}
