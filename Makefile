@@ -26,7 +26,7 @@ fuzz:
 	GO=$(GO) scripts/fuzz $(FUZZTIME)
 
 bench:
-	scripts/bench
+	$(GO) test -tags e2e -run '^$$' -bench . -benchtime 1x -timeout 30m ./e2e/bench
 
 packs:
 	$(GO) test ./annotate -run TestPackFixtures -update
