@@ -21,8 +21,8 @@ var archNames = [...]struct {
 	arch  backtrace.Arch
 	words []string
 }{
-	{backtrace.X64, []string{"x86_64", "x86-64", "amd64", "AMD64", "-x64", "/x64/", ".x64.", " x64"}},
-	{backtrace.ARM64, []string{"aarch64", "AArch64", "arm64", "ARM64", "Arm64"}},
+	{backtrace.X64, []string{"x86_64", "x86-64", "X86-64", "amd64", "AMD64", "-x64", "/x64/", ".x64.", " x64"}},
+	{backtrace.ARM64, []string{"aarch64", "AArch64", "arm64", "ARM64", "Arm64", "ARM-64"}},
 	{backtrace.ARM, []string{"gnueabi", "armhf", "armel", "armv7", "ARMv7", "arm32", "ARM32", "armeabi", "/arm/", "linux-arm/", "linux-arm ", ".arm."}},
 	{backtrace.X86, []string{"i386", "i686", "/x86/libc", "linux-x86/", "linux-x86 ", ".x86.", "__kernel_vsyscall"}},
 	{backtrace.RISCV64, []string{"riscv64", "RISC-V"}},
@@ -80,6 +80,14 @@ var usualAddresses = [...]struct {
 	{backtrace.Range{Start: 0x3e_0000_0000, End: 0x40_0000_0000}, backtrace.RISCV64},
 }
 
+func (votes archVotes) addAddress(at backtrace.Address) {
+	for _, usual := range usualAddresses {
+		if usual.Contains(at) {
+			votes[usual.arch] += suggestive
+		}
+	}
+}
+
 // inferArches settles each process's architecture: by its own evidence, else by its siblings', else by the prose.
 func (p *parser) inferArches(override backtrace.Arch) {
 	siblings := archVotes{}
@@ -109,7 +117,9 @@ func (p *parser) inferArches(override backtrace.Arch) {
 func (pr *process) weighEvidence() {
 	paths := map[string]bool{}
 	for _, module := range pr.modules {
-		paths[module.Path] = true
+		if paths[module.Path] = true; len(pr.stacks) == 0 && len(module.Mappings) > 0 {
+			pr.arch.addAddress(module.Mappings[0].Start)
+		}
 	}
 	var odd, even int
 	var highest backtrace.Address
@@ -126,15 +136,14 @@ func (pr *process) weighEvidence() {
 			if strings.HasPrefix(frame.Function, "__kernel_v") {
 				paths[frame.Function] = true
 			}
+			if frame.PC == nil && frame.SP != nil {
+				pr.arch.addAddress(*frame.SP)
+			}
 			if frame.PC == nil || *frame.PC < lowestCode {
 				continue
 			}
 			highest = max(highest, *frame.PC)
-			for _, usual := range usualAddresses {
-				if usual.Contains(*frame.PC) {
-					pr.arch[usual.arch] += suggestive
-				}
-			}
+			pr.arch.addAddress(*frame.PC)
 			// Debuggers clear the Thumb bit, so only x86 has odd addresses.
 			if s.Pasted.Dialect == gdbSource || s.Pasted.Dialect == lldbSource {
 				if *frame.PC%2 == 0 {

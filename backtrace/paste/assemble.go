@@ -136,6 +136,7 @@ func (p *parser) dropEchoes() {
 			case rows == 0 && s.echo && len(hasBacktrace) > 0, rows == 0 && !s.echo && len(s.registers) == 0:
 			case rows == 1 && s.echo && hasBacktrace[s.Pasted.Dialect]:
 			case rows == 1 && pr.debugged && slices.ContainsFunc(all[i+1:min(len(all), i+maxCandidates)], s.isRepeatedBy):
+			case i > 0 && s.isReprintOf(all[i-1]):
 			default:
 				pr.stacks = append(pr.stacks, s)
 			}
@@ -152,8 +153,18 @@ func (s *stack) isRepeatedBy(later *stack) bool {
 	return a.Function == b.Function && (a.PC == nil && b.PC == nil || equal(a.PC, b.PC))
 }
 
+// isReprintOf reports whether s is an earlier stack again, straight under it. lldb's "session save" records the
+// output of "bt" twice: for the alias, and for the command that it stands for.
+func (s *stack) isReprintOf(earlier *stack) bool {
+	const headingAndRow = 2
+	last := earlier.lastFrame()
+	return s.Pasted.Dialect == lldbSource && s.titled && s.number == earlier.number && last != nil &&
+		s.Pasted.InputLine == last.InputLine+headingAndRow &&
+		slices.EqualFunc(s.Pasted.Frames, earlier.Pasted.Frames, func(a, b backtrace.Frame) bool { return equal(a.PC, b.PC) })
+}
+
 // dropStackless removes the processes without a thread. Their modules and memory go to the nearest that has one,
-// since such lists are mostly posted apart from the stack.
+// since such lists are mostly posted apart from the stack. If none has, one process keeps them.
 func (p *parser) dropStackless() {
 	var kept, orphans []*process
 	for _, pr := range p.processes {
@@ -169,6 +180,13 @@ func (p *parser) dropStackless() {
 			kept[len(kept)-1].absorb(pr)
 		default:
 			orphans = append(orphans, pr)
+		}
+	}
+	for _, orphan := range orphans {
+		if len(kept) > 0 {
+			kept[0].absorb(orphan)
+		} else if len(orphan.modules) > 0 || len(orphan.Listings) > 0 {
+			kept = append(kept, orphan)
 		}
 	}
 	p.processes = kept

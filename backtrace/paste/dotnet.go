@@ -57,6 +57,7 @@ func (r *dotnetReader) read(l line) bool {
 		return open != nil || r.header != nil || r.repeats > 0
 	}
 	if open != nil && separator(l.body) != nil {
+		l.body = strings.TrimPrefix(l.body, "---> ")
 		r.note(open, l)
 		return true
 	}
@@ -133,9 +134,13 @@ func (r *dotnetReader) readCreatedump(m []string) {
 }
 
 var (
-	baseAddressFrame = guarded("!<BaseAddress>", `^(.+)!<BaseAddress>\+(0x[0-9a-fA-F]+)$`)
-	xunitLocation    = guarded("): at ", `^(\S.*)\((\d+),\d+\): (at .*)$`)
-	managedName      = pattern("^[\\pL_<][^\\s=;\"'/\\\\]*[.:][^\\s=;\"'/\\\\]+$")
+	baseAddressFrame = guarded("!", `^(.+)!(?:<BaseAddress>)?\+(0x[0-9a-fA-F]+)$`)
+	// Mono's crash report names a method without its parameters.
+	monoMethod = guarded(" <0x", `^([^\s():]+):([^\s()]+) <(0x[0-9a-f]+)>$`)
+	// A row that was cut short, or has words after it, still has a whole name if its parameters begin.
+	managedStart  = pattern("^([\\pL_<][^\\s=;\"'/\\\\(]*\\.[^\\s=;\"'/\\\\(]+) ?(\\([^()]*\\)|\\()")
+	xunitLocation = guarded("): at ", `^(\S.*)\((\d+),\d+\): (at .*)$`)
+	managedName   = pattern("^[\\pL_<][^\\s=;\"'/\\\\]*[.:][^\\s=;\"'/\\\\]+$")
 	// What may follow the parameters: NativeAOT's offset, Mono's offsets, and a source line in any language.
 	managedSuffix = pattern(`^(?: ?\+ ?(0x[0-9a-fA-F]+))?(?: ?\[(0x[0-9a-f]+)\]| ?<IL (0x[0-9a-f]+), (0x[0-9a-f]+)>| ?<(?:0x[0-9a-f]+ \+ )?(0x[0-9a-f]+)>)?` +
 		`(?: ?\S{1,10} (.+?)(?::|, )(?:[^\s:\d]+:? )?(\d+)\.?| in (\S+):token 0x\w+\+(0x\w+))?$`)
@@ -162,6 +167,9 @@ func parseManagedFrame(l line, inTrace bool) (frame backtrace.Frame, ok bool) {
 	if isAt && strings.HasPrefix(call, "<unknown>") {
 		return backtrace.Frame{Kind: backtrace.Unknown}, true
 	}
+	if m := monoMethod(call); m != nil && isAt {
+		return backtrace.Frame{Kind: backtrace.Managed, Function: m[1] + "." + m[2], FunctionOffset: hexOffset(m[3])}, true
+	}
 	if strings.HasPrefix(call, "(wrapper ") {
 		_, call, _ = strings.Cut(call, ") ")
 	}
@@ -179,10 +187,20 @@ func parseManagedFrame(l line, inTrace bool) (frame backtrace.Frame, ok bool) {
 		setManagedSuffix(&frame, m)
 		return frame, true
 	}
-	if isAt && inTrace && m == nil && (l.Notable || l.indent() > 1) {
-		return unreadable(l), true
+	if !isAt || m != nil || !l.Notable && l.indent() <= 1 {
+		return frame, false
 	}
-	return frame, false
+	if m := managedStart(call); m != nil && foreignParameters(call[len(m[1]):]) == nil && (inTrace || l.indent() > 1 && isCutShort(call)) {
+		if frame.Kind, frame.Function, frame.Parameters = backtrace.Managed, m[1], m[2]; m[2] == "(" {
+			frame.Parameters = "(…)"
+		}
+		return frame, true
+	}
+	return unreadable(l), inTrace
+}
+
+func isCutShort(call string) bool {
+	return strings.Count(call, "(") > strings.Count(call, ")") || strings.TrimRight(call, chopMarks) != call
 }
 
 // cutManagedCall finds the parameter list after which comes nothing, or only what a runtime prints there.

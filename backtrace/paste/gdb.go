@@ -10,13 +10,15 @@ import (
 func init() {
 	register(dialect{
 		rank:  general,
-		marks: []string{"received signal", "Core was generated", "Starting program:", "si_signo", "si_addr", "AT_ENTRY", "Breakpoint "},
+		marks: []string{"received signal", "Core was generated", "Starting program:", "si_signo", "si_addr", "AT_ENTRY", "Breakpoint ", "Target Id "},
 		start: stateless(readGDB),
 	})
 }
 
 var (
-	gdbStop      = guarded(" signal SIG", `(?:Thread (?:\d+\.)?(\d+)(?: "(.*)")?|Program) (received|terminated with) signal (SIG\w+)`)
+	gdbStop = guarded(" signal SIG", `(?:Thread (?:\d+\.)?(\d+)(?: "(.*)")?|Program) (received|terminated with) signal (SIG\w+)`)
+	// Markdown takes the # of a row for a heading's.
+	gdbHeadless  = guarded(" (", `^(\d+) {1,2}(0x[0-9a-f]{8,16} in \S.*|[\w:~]+ \(.*\) at \S+:\d+)$`)
 	gdbOldStop   = guarded("Program terminated with signal ", `with signal (\d+),`)
 	gdbBreak     = guarded("reakpoint ", `^(?:Thread (\d+)(?: "(.*)")? hit )?(?:Temporary b|B)reakpoint [\d.]+, `)
 	gdbHeading   = guarded("Thread ", `^Thread (?:\d+\.)?(\d+) \((?:Thread|LWP|process) .*\):?$`)
@@ -32,6 +34,14 @@ var (
 func readGDB(p *parser, l line) bool {
 	if number, rest, ok := cutNumber(l.body); ok {
 		return readGDBRow(p, number, rest, l)
+	}
+	if isDigit(l.body[0]) {
+		if m := gdbHeadless(l.body); m != nil {
+			return readGDBRow(p, integer(m[1]), m[2], l)
+		}
+	}
+	if strings.HasPrefix(l.body, "Id ") && strings.Contains(l.body, " Target Id ") {
+		p.sawTool = true
 	}
 	if reason, ok := strings.CutPrefix(l.body, "Backtrace stopped:"); ok {
 		if p.open != nil {
@@ -55,6 +65,12 @@ func breakOf(reason string) backtrace.Break {
 }
 
 func readGDBRow(p *parser, number int, row string, l line) bool {
+	// A browser takes gdb's words for a signal frame for a tag, and shows nothing of them.
+	if s := p.continuedAt(number, l); row == "" && s != nil && s.Pasted.Dialect == gdbSource {
+		if next, rest, ok := cutNumber(p.peek().body); ok && next == number+1 && rest != "" {
+			row = "<signal handler called>"
+		}
+	}
 	frame, pc, ok := parseGDBFrame(p.wholeGDBRow(row))
 	if !ok {
 		return false

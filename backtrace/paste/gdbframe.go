@@ -69,6 +69,9 @@ func parseGDBFrame(row string) (frame backtrace.Frame, pc string, ok bool) {
 		frame.Kind = backtrace.Trampoline
 		return frame, pc, true
 	}
+	if rest := strings.TrimSpace(row); pc != "" && strings.HasPrefix(rest, "()") { // some builds of gdb print no ??
+		row = "?? " + rest
+	}
 	symbol, place, whole := cutGDBCall(&frame, row)
 	if !whole && (frame.PC == nil && len(frame.Arguments) == 0 || symbol == "") {
 		return frame, pc, false
@@ -77,6 +80,9 @@ func parseGDBFrame(row string) (frame backtrace.Frame, pc string, ok bool) {
 	place = strings.TrimSpace(place)
 	if library, found := strings.CutPrefix(place, "from "); found {
 		frame.Module = strings.TrimPrefix(strings.TrimSpace(library), "target:")
+		if whole := strings.TrimRight(frame.Module, chopMarks); whole != frame.Module {
+			frame.Module = whole + "…"
+		}
 	} else if source, found := strings.CutPrefix(place, "at "); found {
 		source, library, _ := strings.Cut(source, " from ")
 		if file, line, isLocation := cutLocation(strings.TrimSpace(source)); isLocation {

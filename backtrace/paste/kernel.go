@@ -29,6 +29,7 @@ var (
 	kernelData     = guarded("Unhandled fault: ", `Unhandled fault: (.*) at (0x[0-9a-f]+)`)
 	kernelFatal    = guarded("unexpected fatal signal", `fatal signal (\d+)`)
 	kernelTask     = guarded(" Comm: ", `PID: (\d+) Comm: (.*?) (?:Not t|T)ainted`)
+	kernelChopped  = guarded(" in ", ` error[ :][0-9a-f]+ in ([^\[]+)\[[^\]]*$`)
 	kernelRIP      = guarded("RIP: 0033:", `RIP: 0033:(?:0x|\[<)([0-9a-f]+)`)
 )
 
@@ -72,8 +73,10 @@ func (r *kernelReader) read(l line) bool {
 		values["rip"], _ = hexValue(m[1])
 	} else if pc, ok := strings.CutPrefix(l.body, "PC is at 0x"); ok && address(pc) != nil {
 		values = namedValues{"pc": *address(pc)}
+	} else if pc, ok := strings.CutPrefix(l.body, "EIP: 0x"); ok && address(pc) != nil {
+		values = namedValues{"eip": *address(pc)}
 	}
-	pc := values.first("pc", "rip", "epc")
+	pc := values.first("pc", "rip", "epc", "eip")
 	if len(values) == 0 || r.fault == nil && pc == nil {
 		return false
 	}
@@ -138,7 +141,11 @@ func (r *kernelReader) readX86(l line) bool {
 	}
 	r.addMapped(m[7:], pc)
 	r.setPC(pc, l)
-	r.fault.lastFrame().SP = sp
+	frame := r.fault.lastFrame()
+	if chopped := kernelChopped(l.body); chopped != nil && frame.Module == "" && !isAnonymous(chopped[1]) {
+		frame.Module, frame.Kind = chopped[1], backtrace.Native
+	}
+	frame.SP = sp
 	return true
 }
 

@@ -11,17 +11,18 @@ func init() {
 }
 
 var (
-	lldbRow      = guarded("frame #", `^(?:\S{1,3} +)?frame #(\d+):?\s*(.*)$`)
-	lldbHeading  = guarded("thread #", `^(?:(\S{1,3}) +)?thread #(\d+)[,:]`)
-	lldbID       = pattern(`tid = (0x[0-9a-f]+|\d+)`)
-	lldbName     = pattern(`name = '(.*?)'(?:,|$)`)
-	lldbSignal   = pattern(`stop reason = (?:signal )?(SIG[A-Z0-9]+|EXC_[A-Z_]+)`)
-	lldbFault    = pattern(`(?:fault address[:=] ?|address=)(0x[0-9a-f]+)`)
-	lldbProcess  = guarded("Process ", `^Process (\d+) (stopped|launched)(?:$|: )`)
-	lldbTarget   = guarded("' (", `^(?:Core file|Current executable set to) '.*' \((\w+)\)`)
-	lldbBareRow  = guarded("`", "^(?:0x[0-9a-f]+ +){0,2}[\\w.+-]+\\.(?:so[.\\d]*|dylib)`.*[^:]$")
-	lldbAddress  = pattern(`^(?:sp[:=] ?)?(0x[0-9a-f]+)(?: +(?:pc[:=] ?)?(0x[0-9a-f]+))?(?: +|$)`)
-	lldbNoModule = pattern(`^(\S+?\.(?:so(?:\.\d+)*|dylib))(\S.*)?$`)
+	lldbRow        = guarded("frame #", `^(?:\S{1,3} +)?frame #(\d+):?\s*(.*)$`)
+	lldbHeading    = guarded("thread #", `^(?:(\S{1,3}) +)?thread #(\d+)[,:]`)
+	lldbID         = pattern(`tid = (0x[0-9a-f]+|\d+)`)
+	lldbName       = pattern(`name = '(.*?)'(?:,|$)`)
+	lldbSignal     = pattern(`stop reason = (?:signal )?(SIG[A-Z0-9]+|EXC_[A-Z_]+)`)
+	lldbFault      = pattern(`(?:fault address[:=] ?|address=)(0x[0-9a-f]+)`)
+	lldbProcess    = guarded("Process ", `^Process (\d+) (stopped|launched)(?:$|: )`)
+	lldbTarget     = guarded("' (", `^(?:Core file|Current executable set to) '.*' \((\w+)\)`)
+	lldbBareRow    = guarded("`", "^(?:0x[0-9a-f]+ +){0,2}[\\w.+-]+\\.(?:so[.\\d]*|dylib)`.*[^:]$")
+	lldbProgramRow = guarded("`", "^(?:0x[0-9a-f]+ +){0,2}[\\w.+-]+`[a-zA-Z_:].*[^:]$")
+	lldbAddress    = pattern(`^(?:sp[:=] ?)?(0x[0-9a-f]+)(?: +(?:pc[:=] ?)?(0x[0-9a-f]+))?(?: +|$)`)
+	lldbNoModule   = pattern(`^(\S+?\.(?:so(?:\.\d+)*|dylib))(\S.*)?$`)
 )
 
 // machSignals are what macOS's exceptions become.
@@ -60,11 +61,11 @@ func readLLDB(p *parser, l line) bool {
 		p.session(lldbSource).arch.addNames(m[1], strong)
 		return true
 	}
-	if lldbBareRow(l.body) == nil {
+	s := p.continued(lldbSource)
+	if lldbBareRow(l.body) == nil && (s == nil || s.lastRow != unnumbered || lldbProgramRow(l.body) == nil) {
 		return false
 	}
 	frame, pc := parseLLDBFrame(l.body)
-	s := p.continued(lldbSource)
 	if s == nil {
 		s = p.debuggerStack(lldbSource, 0, pc, l)
 	}

@@ -17,6 +17,7 @@ const macOSSource backtrace.Source = "macOS crash report"
 var (
 	macOSRow    = guarded("0x", `^(\d{1,3})\s+(\S.*?)\s+(0x[0-9a-f]{6,16}) (?:\?\?\?|(.+?) \+ (\d+)(?: \((.+):(\d+)\))?(?: \[inlined\])?)$`)
 	macOSThread = guarded("Thread ", `^Thread \d+( Crashed)?:(?:$|:| +Dispatch)`)
+	macOSFault  = guarded("KERN_", `^Exception (?:Codes|Subtype): +KERN_\w+ at (0x[0-9a-f]+)`)
 	macOSSignal = guarded("Exception Type:", `\((SIG[A-Z]+)\)`)
 )
 
@@ -28,6 +29,10 @@ func startMacOS(p *parser) func(line) bool {
 			report = p.newProcess(macOSSource)
 			report.Signal = &backtrace.Signal{Name: m[1]}
 			p.messages.add(l, true)
+			return true
+		}
+		if m := macOSFault(l.body); m != nil && report != nil && report.Signal != nil {
+			report.Signal.Address = address(m[1])
 			return true
 		}
 		if m := macOSThread(l.body); m != nil {

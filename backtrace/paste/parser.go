@@ -71,6 +71,8 @@ type parser struct {
 	ahead   *line
 	readers []func(line) bool
 	sawText bool
+	// sawTool is set by a debugger's output that has no stack, and deserves advice rather than an error.
+	sawTool bool
 	err     error
 
 	// skipped counts the lines since a dialect took one.

@@ -21,7 +21,8 @@ type Options struct {
 }
 
 // Read returns all that the text in r says of a crash. It reads a stream, and keeps only what it finds.
-// A text with only an exit status or a fatal message gives a Crash with Messages and no Processes.
+// A text with only an exit status or a fatal message gives a Crash with Messages and no Processes; one with only
+// modules or disassembly gives a Process with no Threads.
 func Read(r io.Reader, options Options) (*backtrace.Crash, error) {
 	const expected = "expected a backtrace, an exception's trace, registers, a kernel fault line or an exit status"
 	p := newParser(r)
@@ -37,7 +38,7 @@ func Read(r io.Reader, options Options) (*backtrace.Crash, error) {
 		return nil, fmt.Errorf("%w: the input is empty; %s", ErrNoCrash, expected)
 	}
 	crash := &backtrace.Crash{Processes: p.assemble(options.Arch), Messages: p.messages.inOrder()}
-	if len(crash.Processes) == 0 && !p.messages.fatal {
+	if len(crash.Processes) == 0 && !p.messages.fatal && !p.sawTool && len(p.infos) == 0 {
 		return nil, fmt.Errorf("%w in the text: %s", ErrNoCrash, expected)
 	}
 	return crash, nil

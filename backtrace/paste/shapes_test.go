@@ -140,7 +140,7 @@ second line
    at Kiln.Store.Open[T](String name, List´1& rows) in C:\Program Files (x86)\Store.cs:line 31
 --- End of stack trace from previous location where exception was thrown ---
    at Kiln.Store.<FillAsync>g__Retry|4_0(Int32 n)
-   at Kiln.Store.Cut(Int32 n, Str`, "* Kiln.LoadException! System.IO.IOException! Kiln.Store.Open[T]@31 Kiln.Store.<FillAsync>g__Retry|4_0 unreadable"},
+   at Kiln.Store.Cut(Int32 n, Str`, "* Kiln.LoadException! System.IO.IOException! Kiln.Store.Open[T]@31 Kiln.Store.<FillAsync>g__Retry|4_0 Kiln.Store.Cut"},
 	{"translated", "System.IO.IOException: nein\n   bei Kiln.Oven.Heat() in C:\\src\\Oven.cs:Zeile 9.\n   --- Ende der internen Ausnahmestapelüberwachung ---\n   在 Kiln.Oven.Run() 位置 C:\\src\\Oven.cs:行号 12\n", "System.IO.IOException! Kiln.Oven.Heat@9 Kiln.Oven.Run@12"},
 	{"xUnit", "      System.AggregateException : bad\n      ---- System.IO.IOException : worse\n      Stack Trace:\n        /src/Oven.cs(12,0): at Kiln.Oven.Heat()\n        ----- Inner Stack Trace -----\n           at Kiln.Oven.Run()\n", "System.AggregateException! System.IO.IOException! Kiln.Oven.Heat@12 Kiln.Oven.Run"},
 	{"without at", "System.IO.IOException: no\nKiln.Oven.Heat(Int32 n)\nKiln.Oven.Run()\n", "System.IO.IOException! Kiln.Oven.Heat Kiln.Oven.Run"},

@@ -9,7 +9,7 @@ import (
 // This file reads the stacks of SOS (clrstack, dumpstack, eestack, pe) and the lookalike that the runtime's CI prints.
 
 func init() {
-	register(dialect{rank: general, marks: []string{"Exception type:", "Thread Id:"}, start: startSOS})
+	register(dialect{rank: general, marks: append([]string{"Exception type:", "Thread Id:"}, sosErrors...), start: startSOS})
 }
 
 const (
@@ -22,10 +22,13 @@ var (
 	sosThread    = guarded("Thread Id:", `^(?:OS )?Thread Id: (0x[0-9a-fA-F]+)`)
 	sosRow       = pattern(`^((?:0x)?[0-9a-fA-F]{8,16}|0x[0-9a-f]+)(?: +((?:0x)?[0-9a-fA-F]{8,16}|0x[0-9a-f]+))?(?: +(.*))?$`)
 	sosMethod    = pattern(`^\(MethodDesc [0-9a-fA-Fx]+ \+ ?(\w+) (.*)\)$`)
-	sosSource    = guarded(" @ ", `^(.*) \[(.+) @ (\d+)(?::\d+)?\]$`)
+	sosSource    = guarded(" [", `^(.*) \[(.+?)(?: @ |:)(\d+)(?::\d+)?\]$`)
 	sosOffset    = guarded("+", `^(.*?) ?\+ ?(0x[0-9a-fA-F]+|\d+)$`)
 	sosException = pattern(`^(Exception type|Message|InnerException): +(.*)$`)
 )
+
+// sosErrors are how SOS says that it has no stack to show.
+var sosErrors = []string{"Failed to find runtime module", "Failed to load data access", "Unable to walk the managed stack"}
 
 type sosReader struct {
 	*parser
@@ -41,7 +44,12 @@ func (r *sosReader) read(l line) bool {
 		r.source = ""
 	}
 	if r.readHeading(l) {
-		r.open = nil
+		r.open, r.sawTool = nil, r.sawTool || r.source != ""
+		return true
+	}
+	if l.Notable && containsAny(l.body, sosErrors...) {
+		r.sawTool = true
+		r.messages.add(l, false)
 		return true
 	}
 	if site, ok := strings.CutPrefix(l.body, "Current frame:"); ok {
@@ -175,10 +183,13 @@ func parseCallSite(site string) (frame backtrace.Frame) {
 	if m := sosOffset(site); m != nil {
 		site, frame.FunctionOffset = m[1], offset(m[2])
 	}
-	if module, name, ok := strings.Cut(site, "!"); ok && !strings.ContainsAny(module, "([ ") {
+	if module, name, ok := strings.Cut(site, "!"); ok && (!strings.ContainsAny(module, "([ ") || module[0] == '/') {
 		frame.Module, site = module, name
 	}
 	name, _, _ := strings.Cut(site, "(")
+	if pc := address(name); pc != nil && len(name) == len("0123456701234567") { // Visual Studio's name for the nameless
+		frame.PC, site = pc, ""
+	}
 	switch {
 	case site == "" || site == "<unknown>" || site == "Unknown" || site == "<unknown method>" || site == "UNKNOWN" || address(site) != nil && len(site) >= 8:
 		if frame.FunctionOffset = nil; site == "<unknown method>" {

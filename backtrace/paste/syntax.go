@@ -37,6 +37,9 @@ func containsAny(text string, words ...string) bool {
 	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
 
+// chopMarks are what editors and pagers put where they cut a line short.
+const chopMarks = "$>"
+
 func isDigit(b byte) bool { return '0' <= b && b <= '9' }
 
 // hexValue reads hex digits, with or without 0x.

@@ -15,7 +15,7 @@ func init() {
 const systemdSource backtrace.Source = "systemd-coredump"
 
 var (
-	systemdRow     = pattern(`^(0x[0-9a-f]{8,16}) (\S.*?) \((n/a|[^\s()=]+(?: \(deleted\))?|[^()=]+\.\w+)(?: \+ (0x[0-9a-f]+))?\)$`)
+	systemdRow     = guarded(")", `^(0x[0-9a-f]{8,16}) (\S.*?) \((n/a|[^\s()=]+(?: \(deleted\))?|[^()=]+\.\w+)(?: \+ (0x[0-9a-f]+))?\)$`)
 	systemdThread  = guarded("Stack trace of thread", `Stack trace of thread (\d+):`)
 	systemdProcess = guarded(" dumped core", `Process (\d+) \((.*)\) of user \d+ dumped core`)
 	systemdField   = pattern(`^(?:PID: (\d+) \(|Signal: (\d+) \([A-Z]+\)|Command Line: (.*))`)
@@ -84,16 +84,17 @@ func (r *systemdReader) header() *process {
 }
 
 func (r *systemdReader) readRow(number int, row string, l line) bool {
-	if !strings.HasSuffix(row, ")") || strings.Contains(row, " in ") {
+	if strings.Contains(row, " in ") {
 		return false
 	}
-	m := systemdRow(row)
-	if m == nil {
-		return false
-	}
-	frame := backtrace.Frame{PC: address(m[1]), Module: strings.TrimSuffix(m[3], " (deleted)"), ModuleOffset: hexOffset(m[4])}
-	setSymbol(&frame, m[2])
 	s := r.continuedAt(number, l)
+	frame, ok := parseSystemdFrame(row)
+	if !ok && (s == nil && r.thread != 0 || s != nil && s.Pasted.Dialect == systemdSource || strings.Contains(row, " n/a (")) {
+		frame, ok = parseChoppedSystemdFrame(row, l)
+	}
+	if !ok {
+		return false
+	}
 	if s == nil {
 		if r.report == nil || r.thread == 0 {
 			r.header()
@@ -107,4 +108,31 @@ func (r *systemdReader) readRow(number int, row string, l line) bool {
 	}
 	r.addNumbered(s, number, frame, l)
 	return true
+}
+
+func parseSystemdFrame(row string) (frame backtrace.Frame, ok bool) {
+	m := systemdRow(row)
+	if m == nil {
+		return frame, false
+	}
+	frame = backtrace.Frame{PC: address(m[1]), Module: strings.TrimSuffix(m[3], " (deleted)"), ModuleOffset: hexOffset(m[4])}
+	setSymbol(&frame, m[2])
+	return frame, true
+}
+
+// parseChoppedSystemdFrame reads the whole fields of a row that journalctl's pager cut at the edge of the screen.
+func parseChoppedSystemdFrame(row string, l line) (frame backtrace.Frame, ok bool) {
+	pc, rest := cutWord(row)
+	if rest == "" || !strings.HasPrefix(pc, "0x") {
+		return frame, false
+	}
+	symbol, place, named := strings.Cut(rest, " (")
+	module, _, placed := strings.Cut(place, " ")
+	if !named || !placed && symbol == "n/a" {
+		frame = unreadable(l)
+	} else if setSymbol(&frame, symbol); placed {
+		frame.Module = module
+	}
+	frame.PC = address(pc)
+	return frame, frame.PC != nil
 }

@@ -17,10 +17,13 @@ const winDbgSource backtrace.Source = "windbg"
 
 var (
 	// The columns are the frame's number, its SP and the address that it returns to, and with "kv" four arguments.
-	winDbgRow = pattern("^(?:[0-9a-f]{2,3} )?(?:([0-9a-f]{8}`[0-9a-f]{8}) +[0-9a-f`]{17} +(?::[0-9a-f` ]+: )?|(\\(Inline(?: Function)?\\)) +[-`]+ +)(\\S.*)$")
-	bareSite  = guarded("!", `^[\w.+-]+![\w<~(]`)
-	noSymbol  = pattern("^([\\w.+-]+?)(?:\\+(0x[0-9a-f]+))$|^(0x[0-9a-f`]+)$")
-	studioEnd = pattern(`^(.*?)(?: Line (\d+))?(?:\t.*)?$`)
+	winDbgRow     = pattern("^(?:[0-9a-f]{2,3} )?(?:([0-9a-f]{8}`[0-9a-f]{8}) +[0-9a-f`]{17} +(?::[0-9a-f` ]+: )?|(\\(Inline(?: Function)?\\)) +[-`]+ +)(\\S.*)$")
+	bareSite      = guarded("!", `^[\w.+-]+![\w<~(]`)
+	noSymbol      = pattern("^([\\w.+-]+?)(?:\\+(0x[0-9a-f]+))$|^(0x[0-9a-f`]+)$")
+	rowLabel      = pattern(`^(?:[0-9a-f]{2,3} |\[Inline Frame\] )?`)
+	studioNote    = guarded("[", `^\[(?:External Code|\w+ to \w+ Transition|Frames below )`)
+	studioAddress = guarded("()", `^[0-9a-f]{16}\(\)`)
+	studioEnd     = pattern(`^(.*?)(?: Line (\d+))?(?:\t.*)?$`)
 )
 
 func readWinDbg(p *parser, l line) bool {
@@ -30,9 +33,17 @@ func readWinDbg(p *parser, l line) bool {
 		columns = winDbgRow(l.body)
 	}
 	site := l.body
+	if strings.Contains(site, "!") {
+		site = site[len(rowLabel(site)[0]):]
+	}
 	switch {
 	case columns != nil:
 		site = columns[3]
+	case s != nil && studioNote(site) != nil:
+		l.body, _, _ = strings.Cut(site, "\t")
+		p.note(s, l)
+		return true
+	case s != nil && studioAddress(site) != nil, site != l.body && bareSite(site) != nil:
 	case bareSite(site) == nil && (s == nil || noSymbol(site) == nil):
 		return false
 	case s == nil && bareSite(p.peek().body) == nil && noSymbol(p.peek().body) == nil:
@@ -45,7 +56,7 @@ func readWinDbg(p *parser, l line) bool {
 	} else if frame = parseCallSite(end[1]); end[2] != "" {
 		frame.Line = integer(end[2])
 	}
-	if columns != nil {
+	if frame.Inlined = strings.HasPrefix(l.body, "[Inline Frame]"); columns != nil {
 		frame.SP, frame.Inlined = address(strings.ReplaceAll(columns[1], "`", "")), columns[2] != ""
 	}
 	if s == nil {

@@ -24,6 +24,11 @@ func (r *Reader) decode(text string, depth int) {
 	if classes&control != 0 {
 		text = stripControls(text)
 	}
+	if classes&parenthesis != 0 {
+		if linkless := undoLinks(text); linkless != text {
+			text, classes = linkless, classesOf(linkless)
+		}
+	}
 	// Quoting that was done last is undone first, so that each line inside it is judged by itself.
 	if classes&backslash != 0 && depth < maxNesting {
 		if strings.Contains(text, "&quot;") || strings.Contains(text, "&#34;") {
@@ -62,7 +67,7 @@ func (r *Reader) decode(text string, depth int) {
 		}
 		return
 	}
-	if p.row = StartsRow(p.text); !p.row && classes&(numberSign|parenthesis) != 0 {
+	if p.row = StartsRow(p.text); !p.row && classes&(numberSign|parenthesis) != 0 && !isLocal(p.text) {
 		r.cutUnfamiliarPrefix(&p)
 	}
 	p.marked = !p.row && r.marks.In(p.text)
@@ -149,7 +154,7 @@ func (r *Reader) unpack(text string, classes class, depth int) bool {
 		r.decodeLines(inner+"\n", depth)
 		return true
 	}
-	if classes&backslash == 0 {
+	if classes&backslash == 0 || isLocal(text) {
 		return false
 	}
 	at := r.encodedRow(body)

@@ -2,17 +2,23 @@ package clean
 
 import "strings"
 
+// testResultTags are those of XML test results. Inside a row, <Message> may be part of a lambda's name.
+const testResultTags = `^\s*<(?:[mM]essage|StackTrace|stack-trace)>(?:<!\[CDATA\[)?|(?:\]\]>)?</(?:[mM]essage|StackTrace|stack-trace)>.*`
+
 var (
-	tag       = pattern(`</?(?:pre|code|details|summary|blockquote|strong|span|div)(?: [a-z-]+(?:="[^"]*")?)*>|^\s*<[pb]>|</[pb]>`)
+	tag       = pattern(`</?(?:pre|code|details|summary|blockquote|strong|span|div)(?: [a-z-]+(?:="[^"]*")?)*>|^\s*<[pb]>|</[pb]>|` + testResultTags)
 	lineBreak = pattern(`<br ?/?>`)
-	tagStarts = []string{"</", "<pre", "<code", "<details", "<summary", "<blockquote", "<strong", "<span", "<div", "<p>", "<b>", "<br"}
+	tagStarts = []string{
+		"</", "<pre", "<code", "<details", "<summary", "<blockquote", "<strong", "<span", "<div", "<p>", "<b>", "<br",
+		"<Message>", "<message>", "<StackTrace>", "<stack-trace>",
+	}
 
 	bold         = pattern(`(^|\s)\*\*([^\s*](?:.*?\S)?)\*\*(\s|$)`)
 	remark       = pattern(`\s+(?:<-{2,}|<={2,}|<- |<<<|←).*$|<---$`)
 	tmuxPosition = pattern(`\[\d+/\d+\]$`)
 	project      = pattern(` \[[^\[\]]+\.\w*proj(?:::[^\[\]]*)?\]$`)
 	padding      = pattern(`(\w) {12,}(\w+)`)
-	escapes      = strings.NewReplacer("\\`", "`", `\<`, "<", `\>`, ">", `\_\_`, "__", `\[`, "[", `\]`, "]", `\*`, "*")
+	escapes      = strings.NewReplacer("\\`", "`", `\<`, "<", `\>`, ">", `\[`, "[", `\]`, "]", `\*`, "*")
 )
 
 // stripTags removes the HTML that people put around pasted text. <br> becomes a newline.
@@ -41,10 +47,18 @@ func markdownPrefix(text string) int {
 		return n
 	case strings.HasPrefix(text, "**") && byteAt(text, 2) != '*' && (byteAt(text, 2) != ' ' || StartsRow(text[2:])):
 		return 2
+	case (first == '-' || first == '*') && byteAt(text, 1) == ' ' && isListedRow(unindent(text[1:])):
+		return 2
 	case strings.HasPrefix(text, `\#`):
 		return 1
 	}
 	return 0
+}
+
+// isListedRow reports whether text is a frame that was made an item of a list. lldb's own rows start with a star.
+func isListedRow(text string) bool {
+	text = strings.TrimLeft(text, "*`")
+	return isFrameRow(text) && !strings.HasPrefix(text, "frame #") && !strings.HasPrefix(text, "thread #")
 }
 
 // trimMarkup removes what was added to the end and the middle of a whole line.
@@ -66,6 +80,9 @@ func trimMarkup(text string, p *piece) string {
 		text = bold().ReplaceAllString(text, "$1$2$3")
 	}
 	if p.classes&backslash != 0 {
+		if !strings.Contains(text, `:\`) || strings.Contains(text, `\_\_`) { // a folder of Windows may be called _work
+			text = strings.ReplaceAll(text, `\_`, "_")
+		}
 		text = escapes.Replace(text)
 	}
 	if !isFrameRow(unindent(text)) {

@@ -27,6 +27,10 @@ var openers = [256][]string{
 var addressRow = pattern(`^(?:0x[0-9a-fA-F]+(?::\s| in | - | <[^ ]*\+\d+>:| <.*>:\s|\s+0x[0-9a-f]+\s)|` +
 	"[0-9a-fA-F`]{8,17}(?: +[0-9a-fA-F`]{8,17}(?: |$)| +\\[|-[0-9a-f]{8,} ))")
 
+// bareRow matches WinDbg's rows, and gdb's when Markdown has taken their # for a heading's.
+var bareRow = pattern("^(?:[0-9a-f]{2,3} (?:[0-9a-f]{8}`[0-9a-f]{8} |\\(Inline)|" +
+	`(?:[0-9a-f]{2,3} )?\w+![\w:<>~.]+\+0x[0-9a-f]+(?: \[|$)|\d+ +0x[0-9a-f]{8,16} in \S|\d+  [\w:~]+ \(.*\) at \S+:\d+$)`)
+
 // StartsRow reports whether text starts like a row of a debugger's or a runtime's output.
 func StartsRow(text string) bool {
 	text = unindent(text)
@@ -54,6 +58,10 @@ func StartsRow(text string) bool {
 		return false
 	case strings.HasPrefix(text, "0x") || word >= 8 && span(text, isHex) == word && (word%8 == 0 || byteAt(rest, 0) == '-'):
 		return addressRow().MatchString(text)
+	case word <= 3 && span(text, isHex) == word && byteAt(rest, 0) == ' ' && strings.ContainsAny(rest, "(`!"), byteAt(rest, 0) == '!':
+		if bareRow().MatchString(text) {
+			return true
+		}
 	case text[:word] == "Thread":
 		number := unindent(rest)
 		n := span(number, isDigit)
@@ -111,7 +119,8 @@ func CutAt(text string) (string, bool) {
 func isCall(text string) bool {
 	n := span(text, func(b byte) bool { return b != ' ' && b != '(' })
 	name := text[:n]
-	if strings.HasPrefix(text, "(wrapper ") || strings.Contains(name, "!<BaseAddress>") {
+	if strings.HasPrefix(text, "(wrapper ") || strings.Contains(name, "!<BaseAddress>") || strings.Contains(name, "!+0x") ||
+		strings.Contains(name, ":") && strings.HasPrefix(text[n:], " <0x") {
 		return true
 	}
 	if !strings.Contains(name, ".") || strings.Contains(name, ")") || name[0] == '/' || name[0] == '.' || isDigit(name[n-1]) && strings.Contains(name, ":") {
@@ -225,4 +234,11 @@ func embeddedManaged(text string, from int, isRow bool) int {
 		}
 	}
 	return -1
+}
+
+// isLocal reports whether text is a variable as gdb's "bt full" prints it. A string in it may hold any trace.
+func isLocal(text string) bool {
+	name, ok := strings.CutPrefix(text, "        ")
+	n := span(name, isWord)
+	return ok && n > 0 && strings.HasPrefix(name[n:], " = ")
 }

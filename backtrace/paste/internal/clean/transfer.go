@@ -8,6 +8,23 @@ import (
 // A disassembler repeats a large immediate in hex, and a transfer leaves that alone.
 var notedImmediate = pattern(`#\d+([^#;@]*[;@]\s*0x([0-9a-f]+)\s*)$`)
 
+// issueLink is what a browser makes of a #3 that it showed as a link, when that is copied into an editor of Markdown.
+var issueLink = pattern(`\[((?:[\w.-]+/[\w.-]+)?#\d+)\]\(https://[^\s)]+\)|^(\s*(?:frame )?)https://github\.com/([\w.-]+/[\w.-]+)/(?:issues|pull)/(\d+)(:? +0x| +\S+ \(.*\) at )`)
+
+// undoLinks turns links to issues back into their numbers.
+func undoLinks(text string) string {
+	if !strings.Contains(text, "/issues/") && !strings.Contains(text, "/pull/") {
+		return text
+	}
+	return issueLink().ReplaceAllStringFunc(text, func(link string) string {
+		m := issueLink().FindStringSubmatch(link)
+		if m[1] != "" {
+			return m[1]
+		}
+		return m[2] + m[3] + "#" + m[4] + m[5]
+	})
+}
+
 // undoTransfer turns owner/repository#3 back into #3, which is what it was before the issue was moved.
 func undoTransfer(text string) (restored string, changed bool) {
 	var plain strings.Builder

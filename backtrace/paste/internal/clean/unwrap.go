@@ -102,7 +102,7 @@ func (r *Reader) continuation(whole *piece, joining bool) (string, bool) {
 			// A line may be of a usual width by chance, more so when spaces were added to it.
 			usual := slices.Contains(usualWidths, terminal) && !strings.HasSuffix(last.text, "  ")
 			if joining || alike > 0 || usual && (whole.row || whole.marked || looksCut(fragment)) ||
-				(whole.row || whole.marked && next.prefix == "") && (unbalanced(last.text) || looksCut(fragment) && whole.row) {
+				(whole.row || whole.marked && next.prefix == "") && (unbalanced(last.text) || whole.row && (looksCut(fragment) || completesName(last.text, fragment))) {
 				return fragment, true
 			}
 		}
@@ -180,3 +180,9 @@ var rowEnd = pattern(`^ ?(?:[^ ]*(?:\.so[.\d]*|\.dylib|[\w.]:\d+|[)\]>])|:?\d+|[
 	`.*(?:\) (?:at|from|in) \S+|:line \d+|\w \+ (?:0x[0-9a-f]+|\d+)\)?)|(?:(?:a?t|f?r?o?m|i?n) )?[\w.-]*[/\\]\S+|l?i?n?e? ?\d+) *$`)
 
 func looksCut(fragment string) bool { return rowEnd().MatchString(fragment) }
+
+// completesName reports whether a managed row ends before its parameters, and fragment goes on to them.
+func completesName(row, fragment string) bool {
+	name, ok := CutAt(unindent(row))
+	return ok && isCutName(name) && !strings.Contains(name, "(") && isCall(name+fragment)
+}
