@@ -65,6 +65,9 @@ func (c *crash) printedAssertion() (check failedCheck, found bool) {
 			return failedCheck{match[1], match[2], match[3]}, true
 		}
 		check.condition = strings.Trim(after(text, "FAILED: ", "check failed: ", "]): ", "Assertion failed", "Assertion Failed"), ".: ")
+		if check.condition == "" && strings.Contains(text, "Process terminated.") {
+			check.condition = c.lineAfter(text)
+		}
 		if i+1 < len(c.Messages) {
 			if match := runtimeAssertionPlace(c.Messages[i+1].Text); match != nil {
 				check.file, check.line = match[1], match[2]

@@ -14,6 +14,7 @@ import (
 // A shell reports a death by signal as 128 plus the signal's number.
 const (
 	exitBySignal  = 128
+	exitBySIGILL  = 132
 	exitBySIGKILL = 137
 	exitBySIGSEGV = 139
 )
@@ -24,7 +25,7 @@ var deaths = []struct {
 	words   []string
 	meaning string
 }{
-	{132, []string{"Illegal instruction", "/ILL", "SIGILL"}, "the processor met an instruction that it does not have"},
+	{exitBySIGILL, []string{"Illegal instruction", "/ILL", "SIGILL"}, "the processor met an instruction that it does not have"},
 	{133, []string{"Trace/breakpoint trap", "/TRAP", "SIGTRAP"}, "the process reached a breakpoint or a deliberate trap"},
 	{134, []string{"Abort", "abort", "/ABRT", "SIGABRT", "signal 6"},
 		"the process ended itself, as .NET does after an unhandled exception, FailFast or a stack overflow. The reason should be in its standard error"},
@@ -82,6 +83,12 @@ func (c *crash) collectDump() []finding {
 	if status == exitBySIGKILL {
 		return f.next("SIGKILL leaves no dump. See whether the kernel or the container's runtime blames memory:",
 			"dmesg | grep -i -E 'oom|killed process'", "docker inspect --format '{{.State.OOMKilled}}' CONTAINER").alone()
+	}
+	if dump := after(c.message(" to file "), " to file "); dump != "" && c.message("[createdump] Writing ") != "" && c.message("FAILED", "Could not") == "" {
+		return f.next("The runtime wrote a dump. Give stackstitch that file, " + shortened(dump) + ".").alone()
+	}
+	if c.message("Failed to find runtime module", "Failed to load data access") != "" {
+		return f.next("SOS could not load. Give stackstitch the dump itself, which needs neither SOS nor the runtime's debugging library.").alone()
 	}
 	return f.next("Have the runtime write a dump at the next crash: set these, run the program, then give stackstitch the file /tmp/dump.PID.",
 		"export DOTNET_DbgEnableMiniDump=1", "export DOTNET_DbgMiniDumpName=/tmp/dump.%p").alone()

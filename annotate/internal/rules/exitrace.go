@@ -29,6 +29,17 @@ func exitRace(c *crash) []finding {
 	return nil
 }
 
+// nullOpenSSLLock is for a fault whose main thread is already gone, or was not pasted.
+func nullOpenSSLLock(c *crash) []finding {
+	const lockFrames = 4 // the C library's, above OpenSSL's
+	i := c.firstFrame(c.start, func(f *walk.Frame) bool { return isOneOf(f, "CRYPTO_THREAD_read_lock", "CRYPTO_THREAD_write_lock") })
+	if !c.faulted || i == none || i > c.start+lockFrames || c.has(report.ExitRace, report.StackOverflow) {
+		return nil
+	}
+	return c.cause(report.ExitRace, report.Possible, "The fault is on one of OpenSSL's locks, which it frees when the process exits, while other threads may still run.").
+		next("See whether the main thread is in exit, or already gone. If so, stop and await background work before Main returns.").alone()
+}
+
 func runsExitHandlers(f *walk.Frame) bool {
 	switch f.Function {
 	case "exit", "__GI_exit", "__run_exit_handlers", "OPENSSL_cleanup", "__cxa_finalize", "_dl_fini", "__funcs_on_exit":

@@ -17,7 +17,7 @@ func failFast(c *crash) []finding {
 	if !named && !c.looksLikeFailFast() {
 		return nil
 	}
-	reason := cmp.Or(c.fatalMessage(), after(line, "Process terminated.", "FailFast:"))
+	reason := cmp.Or(c.fatalMessage(), after(line, "Process terminated.", "FailFast:"), c.lineAfter(line))
 	f := c.cause(report.FailFast, certainIf(named), "%s called Environment.FailFast, which ends the process at once and on purpose.", sentenceCase(c.name(c.blame)))
 	if !named {
 		f = f.adding("The frames above it have no names, but they have FailFast's shape.")
@@ -30,6 +30,17 @@ func failFast(c *crash) []finding {
 		f = f.next(`Read the reason that it gave, which follows "Process terminated." in the program's standard error.`)
 	}
 	return f.titled("FailFast", reason).alone()
+}
+
+// lineAfter returns the message that comes straight under another. Some runtimes print a reason on its own line.
+func (c *crash) lineAfter(text string) string {
+	for i := 1; i < len(c.Messages); i++ {
+		above, message := c.Messages[i-1], c.Messages[i]
+		if above.Text == text && message.InputLine == above.InputLine+1 && !hasAnyPrefix(message.Text, "[createdump]", "Abort") {
+			return message.Text
+		}
+	}
+	return ""
 }
 
 // looksLikeFailFast is for a stack without names. FailFast records a fatal error. Up to .NET 8 it is a helper

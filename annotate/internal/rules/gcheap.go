@@ -7,7 +7,7 @@ const verifyHeapAdvice = "Check unsafe code and P/Invokes that write to managed 
 
 // gcHeapCorruption finds the collector failing on an object, which makes it the victim.
 func gcHeapCorruption(c *crash) []finding {
-	if !c.faulted && !c.aborted && (c.signal != nil || isIdle(c.frames)) || c.has(report.StackOverflow, report.Assertion) {
+	if !c.faulted && !c.aborted && (c.signal != nil || len(c.frames) == 0 || isIdle(c.frames) || isOneOf(&c.frames[0], "sched_yield")) || c.has(report.StackOverflow, report.Assertion) {
 		return nil
 	}
 	const nearTop = 12
@@ -16,9 +16,11 @@ func gcHeapCorruption(c *crash) []finding {
 		name := run[i].Function
 		if containsAny(name, "gc_heap::", "GCHeap::") && containsAny(name, "mark_", "relocate", "plan_phase", "sweep", "compact", "verify_", "Promote", "Relocate", "find_object") ||
 			containsAny(name, "MethodTable::SanityCheck", "Object::Validate") {
-			return c.cause(report.GCHeapCorruption, likelyIf(c.faulted || c.aborted),
-				"The garbage collector failed in %s, while it followed references. It is the victim: something damaged the managed heap earlier.",
-				c.name(c.start+i)).next(verifyHeapAdvice).titled("Corrupt managed heap, met by the GC", "").alone()
+			format := "The garbage collector failed in %s, while it followed references. It is the victim: something damaged the managed heap earlier."
+			if !c.faulted && !c.aborted {
+				format = "The garbage collector was following references in %s. If it crashed there, it is the victim: something damaged the managed heap earlier."
+			}
+			return c.cause(report.GCHeapCorruption, likelyIf(c.faulted || c.aborted), format, c.name(c.start+i)).next(verifyHeapAdvice).titled("Corrupt managed heap, met by the GC", "").alone()
 		}
 	}
 	return nil

@@ -10,6 +10,10 @@ import (
 
 // illegalInstruction tells a deliberate trap from an instruction that the processor lacks.
 func illegalInstruction(c *crash) []finding {
+	if len(c.frames) == 0 && c.signal == nil && c.exitStatus() == exitBySIGILL {
+		return find(report.IllegalInstruction, report.Certain, "The processor refused an instruction.").
+			next("Usually the code was built for a newer processor. The output of dmesg names the library, and /proc/cpuinfo the processor's features.").alone()
+	}
 	if !c.faulted || !c.signalIs("SIGILL") {
 		return nil
 	}

@@ -24,8 +24,13 @@ func outOfMemory(c *crash) []finding {
 // addressSpace finds the GC failing to reserve its range at start-up.
 func addressSpace(c *crash) []finding {
 	line := c.message("0x8007000E", "0x8007000e")
-	if !containsAny(line, "GC heap initialization", "create CoreCLR", "initialize CoreCLR") {
+	printed := containsAny(line, "GC heap initialization", "create CoreCLR", "initialize CoreCLR")
+	if !printed && (c.frameNamed("VirtualReserve") == none || c.frameNamed("gc_heap::initialize_gc") == none) {
 		return nil
+	}
+	if !printed {
+		return c.cause(report.AddressSpace, report.Possible, "The GC is reserving its address space, which is 256 GB or more. A limit on virtual memory makes that fail.").
+			next("Check ulimit -v.").alone()
 	}
 	return c.cause(report.AddressSpace, report.Likely,
 		"The runtime could not start, because the GC was refused the address space that it reserves (0x8007000E). That is 256 GB or more, and needs no real memory.").

@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
 )
 
 func (c *crash) isMisaligned(a access) bool {
@@ -29,4 +30,17 @@ func (c *crash) misalignedAccess(a access) finding {
 	return f.adding(a.evidence).titled(c.withSignal("Misaligned access"), "").
 		next("Look for a packed structure, or a pointer cast into a byte buffer. Align the data, or use Unsafe.ReadUnaligned, " +
 			"Unsafe.WriteUnaligned or memcpy. Atomic operations always need aligned data.")
+}
+
+// misalignmentHint is for text that has no fault code to go by.
+func misalignmentHint(c *crash) []finding {
+	switch {
+	case c.has(report.MisalignedAccess):
+	case c.said("DataMisalignedException") != "":
+		return c.misalignedAccess(access{}).alone()
+	case c.faulted && c.signalIs("SIGBUS") && c.signal.Code == nil && c.process.Arch == backtrace.ARM:
+		return c.cause(report.MisalignedAccess, report.Possible, "On ARM32, SIGBUS mostly means an address that is not aligned as the instruction requires.").
+			next(`Look for "Alignment trap" in the output of dmesg.`).alone()
+	}
+	return nil
 }

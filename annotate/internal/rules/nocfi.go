@@ -22,7 +22,7 @@ func noCFI(c *crash) (found []finding) {
 			switch f := &stack.Frames[i]; {
 			case len(found) == maxNoCFI:
 				return found
-			case !f.NoCFI && f.Kind != backtrace.Unknown || f.PC == nil || *f.PC < nullPage || seen[*f.PC]:
+			case !f.NoCFI && f.Kind != backtrace.Unknown || f.PC == nil || *f.PC < nullPage || seen[*f.PC] || f.Unreadable != "":
 			case thread == c.thread && i == c.start && c.jumpedAway():
 			case isSystem(f):
 				// The C library has many such frames, and following its instructions is all but exact.

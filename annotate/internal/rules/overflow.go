@@ -11,7 +11,7 @@ import (
 func stackOverflow(c *crash) []finding {
 	// A paste cut off inside a recursion shows fewer frames than it took.
 	const deepRecursion, turnsOfExcerpt = 500, 10
-	declared := c.roles&reportsOverflow != 0 || c.aborted && c.exceptionIs("System.StackOverflowException") ||
+	declared := c.roles&reportsOverflow != 0 || (c.aborted || !c.isCore()) && c.exceptionIs("System.StackOverflowException") ||
 		c.message("Stack overflow.", "due to StackOverflowException", "Sanitizer: stack-overflow") != ""
 	badAccess := c.faulted && (c.signal == nil || c.signalIs("SIGSEGV", "SIGBUS")) && !c.jumpedAway()
 	untold := c.signal == nil && !c.aborted && c.stack.Exception == nil && !c.isCore() && !isIdle(c.frames)
@@ -41,6 +41,20 @@ func stackOverflow(c *crash) []finding {
 	}
 	return f.adding("Nothing recurses far, so one frame is very large or the stack is small, as on musl or in a thread that native code made.").
 		next("Look for stackalloc or a large local. Check ulimit -s, or set DOTNET_DefaultStackSize (in hex) for the runtime's threads.").alone()
+}
+
+// recursionInExcerpt is for a paste that ends inside a recursion, and shows too little of it to be sure.
+func recursionInExcerpt(c *crash) []finding {
+	if c.isCore() || c.has(report.StackOverflow, report.NullDereference) || c.aborted || c.stack.Exception != nil || isIdle(c.frames) ||
+		c.signal != nil && !c.signalIs("SIGSEGV") {
+		return nil
+	}
+	loop := findCycle(c.frames, c.start)
+	if loop.turns < minTurns || loop.start+(loop.turns+1)*loop.length <= len(c.frames) {
+		return nil
+	}
+	f := find(report.StackOverflow, report.Possible, "The paste ends inside a recursion, so the thread may have run out of stack.")
+	return c.describeRecursion(f.at(c.thread, loop.start), loop).next("See how many frames the whole stack has: an overflow has thousands.").alone()
 }
 
 // isJustBelowSP reports whether an address is one that a push, a new frame or a stack probe would touch.

@@ -41,6 +41,7 @@ func TestRulesOnPastes(t *testing.T) {
 		return "Thread 2 (Thread 0x7f01 (LWP 12)):\n" + first + "\nThread 1 (Thread 0x7f02 (LWP 11)):\n" + second
 	}
 	const killed = "Program terminated with signal SIGSEGV, Segmentation fault.\n"
+	const trap = "traps: app[8] trap invalid opcode ip:7f0000001000 sp:7ffc00001000 error:0 in libdepot.so[7f0000000000+9000]\n"
 	kernel := "app[7]: segfault at %s ip 00007f0000001000 sp 00007ffc00001000 error 4 in libdepot.so[7f0000000000+9000]\n"
 	for _, c := range []struct {
 		code               report.Code
@@ -115,7 +116,25 @@ func TestRulesOnPastes(t *testing.T) {
 		{report.Profiler, "PROFILING", fault("??@libagent.so", "EEToProfInterfaceImpl::JITCompilationStarted@libcoreclr.so"), plainFault},
 		{report.GoRuntime, "Go", "fatal error: non-Go code set up signal handler without SA_ONSTACK flag\n", plainFault},
 		{report.Emulation, "emulator", "qemu: uncaught target signal 11 (Segmentation fault) - core dumped\n", "Segmentation fault (core dumped)\n"},
+		{report.StackOverflow, "may have run out", gdb("", "a", "b", "a", "b", "a", "b", "a", "b"), gdb("", "a", "a", "a", "a", "b", "main")},
+		{
+			report.StackOverflow, "ran out of stack", "System.StackOverflowException: Operation caused a stack overflow.\n" + managedAt,
+			"System.FormatException: no\n" + managedAt,
+		},
+		{report.IllegalInstruction, "separate crash", fmt.Sprintf(kernel, "18") + trap, fmt.Sprintf(kernel, "18") + fmt.Sprintf(kernel, "20")},
+		{report.IllegalInstruction, "dmesg", "Illegal instruction (core dumped)\n", "Segmentation fault (core dumped)\n"},
+		{report.MisalignedAccess, "ReadUnaligned", "Unhandled exception. System.DataMisalignedException: no\n" + managedAt, plainFault},
+		{report.MisalignedAccess, "On ARM32", "Program received signal SIGBUS, Bus error.\n#0  0xb6601000 in scale () at a.c:1\n", gdb("SIGBUS", "scale")},
+		{report.FileReplaced, "overwritten", gdb("SIGBUS", "scale"), plainFault},
+		{report.ExitRace, "OpenSSL's locks", fault("pthread_rwlock_rdlock@libc.so.6", "CRYPTO_THREAD_read_lock"), gdb("", "CRYPTO_THREAD_read_lock")},
+		{report.AddressSpace, "ulimit -v", gdb("", "VirtualReserve", "WKS::gc_heap::initialize_gc"), gdb("", "VirtualReserve", "main")},
+		{report.GCHeapCorruption, "If it crashed", gdb("", "SVR::gc_heap::mark_phase"), gdb("", "sched_yield@libc.so.6", "SVR::gc_heap::mark_phase")},
+		{report.FailFast, `"Out of stock"`, "Process terminated.\nOut of stock\n" + managedAt, plainAbort},
+		{report.Assertion, `"n > 0"`, "Process terminated. Assertion failed.\nn > 0\n" + managedAt, plainAbort},
+		{report.UnhandledException, "Nothing caught", "Unbehandelte Ausnahme: System.FormatException: nein\n" + managedAt, plainAbort},
 
+		{report.CollectMore, "that file, /tmp/dump.7", "[createdump] Crashing thread 0007 signal 11 (000b)\n[createdump] Writing minidump to file /tmp/dump.7\n", plainFault},
+		{report.CollectMore, "SOS could not load", "Failed to load data access module, 0x80004002\n", plainFault},
 		{report.WrongThread, "thread apply all bt", gdb("", "poll@libc.so.6", "??@libcoreclr.so"), plainFault},
 		{report.WrongThread, "only waiting", threads(gdb("", "poll@libc.so.6"), gdb("", "abort@libc.so.6", "check")), threads(gdb("", "abort@libc.so.6"), gdb("", "poll@libc.so.6"))},
 		{report.IdenticalFrame, "generate-core-file\nstackstitch core.N", fault("scale", "??") + identical, fault("scale", "??")},

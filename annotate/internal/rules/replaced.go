@@ -1,6 +1,9 @@
 package rules
 
-import "github.com/stackstitch/stackstitch/annotate/report"
+import (
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
+)
 
 // fileReplaced finds a fault that comes of changing a file while it is mapped.
 func fileReplaced(c *crash) []finding {
@@ -14,6 +17,10 @@ func fileReplaced(c *crash) []finding {
 		}
 		return c.cause(report.FileReplaced, certainty,
 			"The address lies past the end of %s, so the file was cut short or overwritten while in use, or its disk is full.", file).next(advice).alone()
+	}
+	if c.faulted && c.signalIs("SIGBUS") && c.signal.Code == nil && c.process.Arch != backtrace.ARM && !c.has(report.MisalignedAccess) {
+		return c.cause(report.FileReplaced, report.Possible,
+			"SIGBUS mostly means that a mapped file, such as an assembly, was cut short or overwritten while in use.").next(advice).alone()
 	}
 	if c.exceptionIsCause() && c.said("BadImageFormatException") != "" && c.said("Bad IL", "Index not found", "signature is incorrect") != "" {
 		return c.cause(report.FileReplaced, report.Possible,

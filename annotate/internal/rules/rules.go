@@ -46,6 +46,7 @@ var causeRules = []rule{
 	gcHeapCorruption, jitCrash, exitRace, runtimeError, unhandledException, failFast, outOfMemory, missingLibrary,
 	nullCall, memoryFault, illegalInstruction, arithmeticFault, abort, abortAsInit, signalSent, harmlessSignal,
 	fileReplaced, twoOpenSSLs, lttng, profiler, goRuntime, emulation, nativeLibraryFault,
+	recursionInExcerpt, misalignmentHint, nullOpenSSLLock, laterFaults,
 }
 
 // walkRules put what casts doubt on the stack first, and what would improve the report last.

@@ -8,7 +8,8 @@ import (
 
 // unhandledException finds a managed exception that nothing caught.
 func unhandledException(c *crash) []finding {
-	announced := c.message("Unhandled exception", "Unhandled Exception", "UNHANDLED EXCEPTION", "due to an unhandled exception") != ""
+	announced := c.message("Unhandled exception", "Unhandled Exception", "UNHANDLED EXCEPTION", "due to an unhandled exception",
+		"Excepción no controlada", "Unbehandelte Ausnahme", "Exception non gérée", "Необработанное исключение", "未经处理的异常") != ""
 	if c.has(report.Assertion, report.ExceptionCrossedNative, report.StackOverflow) || c.exceptionIs("System.AccessViolationException") {
 		return nil
 	}
