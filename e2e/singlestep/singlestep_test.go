@@ -103,7 +103,7 @@ func follow(t *testing.T, p *tracee) {
 	for _, kind := range []string{"jit", "r2r", "stub", "native"} {
 		assert.NotZero(t, visits[kind], "no %s code was stepped", kind)
 	}
-	assert.LessOrEqual(t, wrong, steps/1000)
+	assert.LessOrEqual(t, wrong, steps/10_000) // room for the C libraries of other machines
 }
 
 func agrees(stack *walk.Stack, shadow []call) bool {

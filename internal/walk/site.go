@@ -122,9 +122,7 @@ func (t *Target) debugFile(module *backtrace.Module, image io.ReaderAt) io.Reade
 	if err != nil {
 		return nil
 	}
-	want := backtrace.Companion{Kind: backtrace.DebugFile, ID: file.BuildID()}
-	want.Name, want.CRC, _ = file.DebugLink()
-	return t.Images.Companion(module, want)
+	return t.Images.Companion(module, file.DebugFile())
 }
 
 // offset returns where in its module the site's instruction lies.
