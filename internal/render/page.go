@@ -6,7 +6,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/mattn/go-runewidth"
+	"github.com/rivo/uniseg"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/internal/machine/inert"
@@ -121,10 +121,13 @@ func (p *page) paint(s style, text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
 }
 
-// cells measures alike in every locale, so that a report is the same everywhere.
-var cells = &runewidth.Condition{StrictEmojiNeutral: true}
-
-func widthOf(text string) int { return cells.StringWidth(text) }
+// widthOf counts a terminal's cells, alike in every locale. Nearly all text is ASCII, which needs no tables.
+func widthOf(text string) int {
+	if utf8.RuneCountInString(text) == len(text) {
+		return len(text)
+	}
+	return uniseg.StringWidth(text)
+}
 
 func spaces(n int) string { return strings.Repeat(" ", max(n, 0)) }
 
