@@ -158,7 +158,7 @@ func (s *stack) isRepeatedBy(later *stack) bool {
 func (s *stack) isReprintOf(earlier *stack) bool {
 	const headingAndRow = 2
 	last := earlier.lastFrame()
-	return s.Pasted.Dialect == lldbSource && s.titled && s.number == earlier.number && last != nil &&
+	return s.Pasted.Dialect == lldbSource && earlier.prompted && s.titled && s.number == earlier.number && last != nil &&
 		s.Pasted.InputLine == last.InputLine+headingAndRow &&
 		slices.EqualFunc(s.Pasted.Frames, earlier.Pasted.Frames, func(a, b backtrace.Frame) bool { return equal(a.PC, b.PC) })
 }
@@ -185,7 +185,7 @@ func (p *parser) dropStackless() {
 	for _, orphan := range orphans {
 		if len(kept) > 0 {
 			kept[0].absorb(orphan)
-		} else if len(orphan.modules) > 0 || len(orphan.Listings) > 0 {
+		} else if len(orphan.modules) > 0 || len(orphan.Listings) > 0 || len(orphan.arch) > 0 {
 			kept = append(kept, orphan)
 		}
 	}

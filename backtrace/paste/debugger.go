@@ -140,6 +140,7 @@ func (p *parser) debuggerStack(source backtrace.Source, number int, pc string, l
 	if s.number, s.ID, s.Name, s.echo = who.number, who.id, who.name, d.echoing; isStopped && d.process.Signal != nil {
 		s.Signal, s.Crashed = d.process.Signal, isFatal(d.process.Signal)
 	}
+	s.prompted = d.prompted
 	d.heading, d.prompted, d.paragraphs = nil, false, p.paragraphs
 	return s
 }

@@ -56,6 +56,22 @@ ading(String name)
 	{"WinDbg inlined", `00 (Inline Function) --------´--------     libglaze!Pot::Lid+0x4 [/src/pot.h @ 7]
 01 00007f0a´11ffd100 00007f0a´9c2210b4     libglaze!Pot::Fire(int n = 0n3)+0x34 [/src/pot.cpp @ 90]
 02 00007f0a´11ffd140 00007f0a´9c2211b4     libc_2_35!raise+0x16`, "[Pot::Lid@7] Pot::Fire@90 raise"},
+	{"SOS on one line", "OS Thread Id: 0x3a1 (2) Child SP IP Call Site 00007F0A11FFD140 [HelperMethodFrame: 00007f0a11ffd140] " +
+		"00007F0A11FFD1A0 00007F0A22B04C1E Kiln.Oven.Heat() 00007F0A11FFD1C0 00007F0A22B04E1E Kiln.Program.Main()", "Kiln.Oven.Heat Kiln.Program.Main"},
+	{"Mono on one line", "0x7f66e0a412c0 - /opt/libglaze.so : mix 0x40c1d2e3 - Unknown 0x7f66e0a413c0 - /opt/libglaze.so : stir", "* mix unknown stir"},
+	{"glibc on one line", "/opt/libglaze.so(mix+0x2c)[0x7f66e0a412c0] [0x40c1d2e3]/opt/libglaze.so(stir+0x4)[0x7f66e0a413c0]", "mix unknown stir"},
+	{"SOS's other tables", `OS Thread Id: 0x3a1 (0)
+00007F0A11FFD1A0 00007F0A22B04C1E Kiln.Oven.Heat()
+> dso
+RSP/REG          Object           Name
+00007F0A11FFD1A0 00007f0a0c01a2b8 System.String    hot (very)!
+> dumpheap
+         Address               MT     Size
+00007f0a0c01a2b8 00007f0a21c01230       48 Free`, "Kiln.Oven.Heat"},
+	{"Mono on one line with its exception", "System.IO.IOException: no   at Kiln.Oven.Heat () [0x0001c] in /src/Oven.cs:12", "System.IO.IOException! Kiln.Oven.Heat@12"},
+	{"SOS with commas", "00007F0A11FFD1A0 00007F0A22B04C1E Kiln.Oven.Heat(),\n00007F0A11FFD1C0 00007F0A22B04E1E Kiln.dll!Kiln.Program.Main()+0x5e,", "Kiln.Oven.Heat Kiln.Program.Main"},
+	{"glibc in code spans", "´/opt/libglaze.so(mix+0x2c)[0x7f66e0a412c0]´\n´[0x40c1d2e3]´", "mix unknown"},
+	{"Visual Studio without tabs", "libglaze.so!Pot::Fire(int n) Line 90 C++\nKiln.dll!Kiln.Oven.Heat() Line 12 C# Symbols loaded.", "Pot::Fire@90 Kiln.Oven.Heat@12"},
 	{"WinDbg without addresses", "00 libglaze!Pot::Fire+0x34\n01 libglaze!stir+0x4", "Pot::Fire stir"},
 	{"Visual Studio", "\tlibglaze.so!Pot::Fire(int n) Line 90\tC++\n\tlibcoreclr.so!00007f0a9c2211b4()\tUnknown\n\t00007f0a22b04c1e()\tUnknown\n" +
 		"\t[External Code]\t\n\t[Inline Frame] Kiln.dll!Kiln.Oven.Cool() Line 3\tC#\n\tKiln.dll!Kiln.Oven.Heat() Line 12\tC#",

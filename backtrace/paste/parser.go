@@ -169,7 +169,7 @@ func (p *parser) peek() line {
 
 // isProse tells a person's words from a debugger's chatter and a program's values, roughly.
 func isProse(l line) bool {
-	return !l.Notable && !strings.Contains(l.body, " = ") && (strings.Count(l.body, " ") >= 2 || strings.HasSuffix(l.body, ":"))
+	return !l.Notable && !containsAny(l.body, " = ", "=0") && (strings.Count(l.body, " ") >= 2 || strings.HasSuffix(l.body, ":"))
 }
 
 // resource is something of which a paste can make the parser keep any amount.

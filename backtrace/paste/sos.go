@@ -9,7 +9,7 @@ import (
 // This file reads the stacks of SOS (clrstack, dumpstack, eestack, pe) and the lookalike that the runtime's CI prints.
 
 func init() {
-	register(dialect{rank: general, marks: append([]string{"Exception type:", "Thread Id:"}, sosErrors...), start: startSOS})
+	register(dialect{rank: general, marks: append([]string{"Exception type:", "Thread Id:", "SP/REG"}, sosErrors...), start: startSOS})
 }
 
 const (
@@ -35,6 +35,8 @@ type sosReader struct {
 	// source is that of the table whose heading was the last one seen, until a prompt or prose ends it.
 	source    backtrace.Source
 	exception *backtrace.Exception
+	// inOtherTable is set among the rows of a command such as dso or dumpheap, which also start with two addresses.
+	inOtherTable bool
 }
 
 func startSOS(p *parser) func(line) bool { return (&sosReader{parser: p}).read }
@@ -43,7 +45,14 @@ func (r *sosReader) read(l line) bool {
 	if r.skipped > maxInterleaved {
 		r.source = ""
 	}
-	if r.readHeading(l) {
+	if sosOtherTable(l.body) {
+		r.source, r.open, r.inOtherTable = "", nil, true
+		return true
+	}
+	if first, _ := cutWord(l.body); r.inOtherTable && !l.afterBlank && (address(first) != nil || isRegister(first)) {
+		return true
+	}
+	if r.inOtherTable = false; r.readHeading(l) {
 		r.open, r.sawTool = nil, r.sawTool || r.source != ""
 		return true
 	}
@@ -74,7 +83,7 @@ func (r *sosReader) read(l line) bool {
 	}
 	sp, pc, site := m[1], m[2], m[3]
 	isRecord := strings.HasPrefix(site, "[") && strings.Contains(site, "Frame")
-	if !isRecord && (pc == "" || r.source == "" && !containsAny(site, "!", "(")) {
+	if !isRecord && (pc == "" || offset(site) != nil && len(site) < len("01234567") || r.source == "" && !containsAny(site, "!", "(")) {
 		return false
 	}
 	if strings.HasPrefix(site, "(MethodDesc ") || strings.Contains(site, ", calling ") {
@@ -90,6 +99,14 @@ func (r *sosReader) read(l line) bool {
 	frame.SP, frame.PC = address(sp), address(pc)
 	r.add(s, frame, l)
 	return true
+}
+
+// sosOtherTable reports whether text heads a table of objects or handles.
+func sosOtherTable(text string) bool {
+	first, rest := cutWord(text)
+	second, _ := cutWord(rest)
+	return strings.HasSuffix(first, "SP/REG") && second == "Object" || first == "Address" && second == "MT" ||
+		first == "MT" && (second == "Field" || second == "Count") || first == "Entry" && second == "MethodDesc"
 }
 
 func (r *sosReader) readHeading(l line) bool {

@@ -28,6 +28,8 @@ type stack struct {
 	number int
 	// titled is set when a header of its own came before the stack.
 	titled bool
+	// prompted is set for the first stack after a debugger's prompt.
+	prompted bool
 	// echo is set for a frame that a debugger printed on stopping or on being told to select it.
 	echo bool
 	// firstRow and lastRow are the numbers of its frames, or unnumbered.

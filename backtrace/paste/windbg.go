@@ -23,7 +23,7 @@ var (
 	rowLabel      = pattern(`^(?:[0-9a-f]{2,3} |\[Inline Frame\] )?`)
 	studioNote    = guarded("[", `^\[(?:External Code|\w+ to \w+ Transition|Frames below )`)
 	studioAddress = guarded("()", `^[0-9a-f]{16}\(\)`)
-	studioEnd     = pattern(`^(.*?)(?: Line (\d+))?(?:\t.*)?$`)
+	studioEnd     = pattern(`^(.*?)(?: Line (\d+))?(?:\t.*| (?:C\+\+|C#|C|Unknown)(?: .*\.)?)?$`)
 )
 
 func readWinDbg(p *parser, l line) bool {

@@ -67,7 +67,7 @@ func (r *Reader) decode(text string, depth int) {
 		}
 		return
 	}
-	if p.row = StartsRow(p.text); !p.row && classes&(numberSign|parenthesis) != 0 && !isLocal(p.text) {
+	if p.row = StartsRow(trimClosers(p.text)); !p.row && classes&(numberSign|parenthesis) != 0 && !isLocal(p.text) {
 		r.cutUnfamiliarPrefix(&p)
 	}
 	p.marked = !p.row && r.marks.In(p.text)

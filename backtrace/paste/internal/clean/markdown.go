@@ -85,14 +85,19 @@ func trimMarkup(text string, p *piece) string {
 		}
 		text = escapes.Replace(text)
 	}
-	if !isFrameRow(unindent(text)) {
-		return text
+	if !unbalanced(text) && byteAt(unindent(text), 0) != '"' { // gdb wraps after a comma, and JSON has its own
+		text = trimClosers(text)
 	}
-	if !unbalanced(text) {
-		text = strings.TrimSuffix(text, ",")
-	}
-	if strings.Contains(unindent(text), "            ") {
+	if isFrameRow(unindent(text)) && strings.Contains(unindent(text), "            ") {
 		text = padding().ReplaceAllStringFunc(text, closeGap)
+	}
+	return text
+}
+
+// trimClosers removes the comma after an item of a list, or the backtick that ends a span of code.
+func trimClosers(text string) string {
+	if last := byteAt(text, len(text)-1); last == ',' || last == '`' {
+		return strings.TrimRight(text[:len(text)-1], " ")
 	}
 	return text
 }

@@ -138,8 +138,29 @@ func isCutName(text string) bool {
 var (
 	numberedFrame = pattern(`^#\d+(?::? +0x[0-9a-f]{6,}\b| pc [0-9a-f]{8}| +<signal handler)`)
 	inlineFrame   = pattern(`^#\d+  ?[\w:~<>]+ \((?:\)|\w+=)`)
-	lineStarts    = []string{"Backtrace stopped:", "--- End of ", "(gdb) ", "(lldb) "}
+	lineStarts    = []string{"Backtrace stopped:", "--- End of ", "(gdb) ", "(lldb) ", "  thread #", "Stack trace of thread "}
+	// In these the group is where the next row starts.
+	nextSOSRow   = pattern(`^\s*(?:OS Thread Id|Child SP|[0-9A-F]{16} +\S{2}).*?(Child SP|[0-9A-F]{16} +(?:[0-9A-Fa-f]{16} +[^\s0]|\[))`)
+	nextMonoRow  = pattern(`^\s*0x[0-9a-f]+ - .*?(0x[0-9a-f]+ - )`)
+	nextGlibcRow = pattern(`^\s*(?:/[^\[]*)?\[0x[0-9a-f]+\] ?([^\[]*\[0x)`)
 )
+
+// embeddedUnnumbered is embeddedRow for the tools whose rows have no numbers, and are known by the first.
+func embeddedUnnumbered(text string) int {
+	var m []int
+	switch body := unindent(text); {
+	case startsWithAny(body, []string{"0000", "OS Thread Id", "Child SP"}):
+		m = nextSOSRow().FindStringSubmatchIndex(text)
+	case strings.HasPrefix(body, "0x") && strings.Count(body, " - ") > 1:
+		m = nextMonoRow().FindStringSubmatchIndex(text)
+	case strings.Count(body, "[0x") > 1:
+		m = nextGlibcRow().FindStringSubmatchIndex(text)
+	}
+	if m == nil {
+		return -1
+	}
+	return m[2]
+}
 
 // embeddedRow returns where a second line starts within text, or -1. Less evidence is enough inside a row.
 func embeddedRow(text string, isRow bool) int {
@@ -154,6 +175,9 @@ func embeddedRow(text string, isRow bool) int {
 		return -1
 	}
 	at := embeddedNumbered(text, from, isRow)
+	if at < 0 && isRow {
+		at = embeddedUnnumbered(text)
+	}
 	if at >= 0 {
 		text = text[:at]
 	}
@@ -179,9 +203,10 @@ func mayHoldCall(text string) bool {
 	for rest := text; ; {
 		at := strings.IndexByte(rest, '(')
 		if at < 0 {
+			text = strings.TrimRight(text, " ")
 			return strings.HasSuffix(text, ">") || strings.HasSuffix(text, ":0")
 		}
-		if byteAt(rest, at-1) != ' ' {
+		if byteAt(rest, at-1) != ' ' || strings.HasPrefix(rest[at:], "() [0x") {
 			return true
 		}
 		rest = rest[at+1:]

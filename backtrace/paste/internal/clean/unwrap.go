@@ -177,7 +177,7 @@ func compare(paragraph []piece, at, measure, columns int, rowsOnly bool, margin 
 
 // rowEnd matches the end of a frame: the tail of a path, a line number, an offset, a parameter list.
 var rowEnd = pattern(`^ ?(?:[^ ]*(?:\.so[.\d]*|\.dylib|[\w.]:\d+|[)\]>])|:?\d+|[a-z]{0,3}:?\d*|\.\w+|` +
-	`.*(?:\) (?:at|from|in) \S+|:line \d+|\w \+ (?:0x[0-9a-f]+|\d+)\)?)|(?:(?:a?t|f?r?o?m|i?n) )?[\w.-]*[/\\]\S+|l?i?n?e? ?\d+) *$`)
+	`.*(?:\) (?:at|from|in) \S+|:line \d+|[\w)] \+ (?:0x[0-9a-f]+|\d+)\)?)|(?:(?:a?t|f?r?o?m|i?n) )?[\w.-]*[/\\]\S+|l?i?n?e? ?\d+) *$`)
 
 func looksCut(fragment string) bool { return rowEnd().MatchString(fragment) }
 
