@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/cxxname"
 	"github.com/stackstitch/stackstitch/backtrace/paste/internal/clean"
 )
 
@@ -174,7 +175,7 @@ func parseManagedFrame(l line, inTrace bool) (frame backtrace.Frame, ok bool) {
 		_, call, _ = strings.Cut(call, ") ")
 	}
 	name, suffix, m := cutManagedCall(call)
-	if m != nil && foreignParameters(name[lastGroup(name):]) == nil {
+	if m != nil && foreignParameters(name[cxxname.ParametersAt(name):]) == nil {
 		setMethod(&frame, name)
 		plain := managedName(frame.Function) != nil || strings.Contains(frame.Function, "[[")
 		switch {
@@ -211,7 +212,7 @@ func cutManagedCall(call string) (signature, suffix string, m []string) {
 		if n < 0 {
 			break
 		}
-		if end += n + 1; lastGroup(call[:end]) > 0 && strings.Count(call[:end], "(") == strings.Count(call[:end], ")") {
+		if end += n + 1; cxxname.ParametersAt(call[:end]) > 0 && strings.Count(call[:end], "(") == strings.Count(call[:end], ")") {
 			if m := managedSuffix(call[end:]); m != nil {
 				return call[:end], call[end:], m
 			}

@@ -18,7 +18,7 @@ func init() { register(dialect{rank: distinct, marks: []string{" · "}, start: s
 const stackstitchSource backtrace.Source = "stackstitch"
 
 var (
-	ownEnvironment = guarded(" · ", "(?:core|createdump|text) · (?:`?SIG[^·]+ · )?[\\d,]+ (?:thread|stack)")
+	ownEnvironment = guarded(" · ", "(?:core|createdump|text|session) · (?:`?SIG[^·]+ · )?[\\d,]+ (?:thread|stack)")
 	ownHeading     = pattern(`^(?:Thread (\d+)|Stack(?: \d+)?)(?: "(.*)")?( \(crashed\))?$`)
 	ownException   = guarded("xception ", `^(Inner e|E)xception (\S+)$`)
 	ownRow         = pattern(`^(?:→ )?(\d+) +(native|managed|jit|r2r|aot|stub|signal|unknown) +(\S.*)$`)

@@ -111,28 +111,9 @@ func setSymbol(frame *backtrace.Frame, symbol string) {
 // setMethod names a managed frame by "Type.Method(parameters)".
 func setMethod(frame *backtrace.Frame, signature string) {
 	frame.Kind, frame.Function = backtrace.Managed, strings.TrimSpace(signature)
-	if start := lastGroup(frame.Function); start > 0 {
+	if start := cxxname.ParametersAt(frame.Function); start > 0 {
 		frame.Function, frame.Parameters = strings.TrimSpace(frame.Function[:start]), frame.Function[start:]
 	}
-}
-
-// lastGroup returns where the parentheses that end text open, or -1.
-func lastGroup(text string) int {
-	if !strings.HasSuffix(text, ")") {
-		return -1
-	}
-	depth := 0
-	for i := len(text) - 1; i >= 0; i-- {
-		switch text[i] {
-		case ')':
-			depth++
-		case '(':
-			if depth--; depth == 0 {
-				return i
-			}
-		}
-	}
-	return -1
 }
 
 // cutLocation parts "file.c:12" or "file.c:12:5" into the file and the line.

@@ -11,10 +11,21 @@ import (
 // or what two tools printed. It keeps the order of the stacks that remain.
 func Merge(stacks []*Stack) []*Stack {
 	merged := make([]*Stack, 0, len(stacks))
+	// A log may hold thousands of stacks from one tool, and none need be held against another.
+	ofOtherTools, sorted := map[backtrace.Source][]*Stack{}, map[backtrace.Source]int{}
 	for _, view := range stacks {
-		if view.Thread.Pasted == nil || !absorb(merged, view) {
-			merged = append(merged, view)
+		if view.Thread.Pasted != nil {
+			tool := view.Pasted.Dialect
+			for _, stack := range merged[sorted[tool]:] {
+				if stack.Thread.Pasted == nil || stack.Thread.Pasted.Dialect != tool {
+					ofOtherTools[tool] = append(ofOtherTools[tool], stack)
+				}
+			}
+			if sorted[tool] = len(merged); absorb(ofOtherTools[tool], view) {
+				continue
+			}
 		}
+		merged = append(merged, view)
 	}
 	return merged
 }

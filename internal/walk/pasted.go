@@ -140,16 +140,17 @@ func (t *Target) moduleOf(row *backtrace.Frame) *backtrace.Module {
 			return module
 		}
 	}
-	for _, module := range t.Process.Modules {
-		if namesModule(row, module) {
-			return module
-		}
-	}
-	return nil
+	return t.modulesByName[row.Module]
 }
 
-func namesModule(row *backtrace.Frame, module *backtrace.Module) bool {
-	return row.Module != "" && (row.Module == module.Path || row.Module == module.Name())
+// byName maps each path and file name to the first module that has it.
+func byName(modules []*backtrace.Module) map[string]*backtrace.Module {
+	named := make(map[string]*backtrace.Module, 2*len(modules))
+	for _, module := range slices.Backward(modules) {
+		named[module.Path], named[module.Name()] = module, module
+	}
+	delete(named, "")
+	return named
 }
 
 // identify adds what the images and the perf map know of a row that has no name.
@@ -187,4 +188,8 @@ func (t *Target) identify(frame Frame) []Frame {
 		frames[i].Repeats = frame.Repeats
 	}
 	return frames
+}
+
+func namesModule(row *backtrace.Frame, module *backtrace.Module) bool {
+	return row.Module != "" && (row.Module == module.Path || row.Module == module.Name())
 }

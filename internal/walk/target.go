@@ -35,22 +35,24 @@ type Target struct {
 	Runtime *managed.Runtime
 	Sources
 
-	abi       *abi.ABI // nil where the architecture cannot be unwound
-	simulator *simulate.Unwinder
-	tables    memo.Results[*backtrace.Module, *dwarfcfi.Table]
-	sites     memo.Map[backtrace.PC, *site]
+	abi           *abi.ABI // nil where the architecture cannot be unwound
+	simulator     *simulate.Unwinder
+	modulesByName map[string]*backtrace.Module
+	tables        memo.Results[*backtrace.Module, *dwarfcfi.Table]
+	sites         memo.Map[backtrace.PC, *site]
 }
 
 // NewTarget prepares a process. It completes the modules of a pasted one, where their images tell more.
 func NewTarget(process *backtrace.Process, sources Sources) *Target {
 	placeModules(process, sources)
 	t := &Target{
-		Process:   process,
-		Memory:    images.Overlay(process, sources.Images),
-		Modules:   memory.IndexModules(process.Modules),
-		Sources:   sources,
-		abi:       abi.Of(process.Arch),
-		simulator: simulate.New(process.Arch),
+		Process:       process,
+		modulesByName: byName(process.Modules),
+		Memory:        images.Overlay(process, sources.Images),
+		Modules:       memory.IndexModules(process.Modules),
+		Sources:       sources,
+		abi:           abi.Of(process.Arch),
+		simulator:     simulate.New(process.Arch),
 	}
 	t.Runtime = managed.Attach(process, t.Memory, sources.Images, sources.Symbols)
 	return t
