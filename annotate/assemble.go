@@ -53,7 +53,7 @@ func threadOf(stack *walk.Stack, gc bool) report.Thread {
 	source := stack.Thread
 	thread := report.Thread{
 		ID: source.ID, Name: source.Name, Crashed: source.Crashed, End: stack.End, EndReason: stack.EndReason,
-		Exception: stack.Exception, Frames: make([]report.Frame, len(stack.Frames)),
+		Exception: stack.Exception, Frames: stack.ReportFrames(),
 	}
 	for r, value := range source.Registers.All() {
 		if name := stack.Target.Process.Arch.RegisterName(r); name != "" {
@@ -63,8 +63,8 @@ func threadOf(stack *walk.Stack, gc bool) report.Thread {
 			thread.Registers[name] = value
 		}
 	}
-	for i := range stack.Frames {
-		if thread.Frames[i] = stack.Frames[i].Frame; !gc {
+	if !gc && source.Crashed { // its references were listed only to be checked
+		for i := range thread.Frames {
 			thread.Frames[i].GCRefs = nil
 		}
 	}

@@ -189,6 +189,7 @@ func combine(run, other []Frame) []Frame {
 		own.Function, own.Parameters, own.File, own.Line = "", "", "", 0
 		run = slices.Repeat([]Frame{own}, len(other))
 		for i := range run[:len(run)-1] {
+			run[i].Frame = new(*own.Frame)
 			run[i].Inlined, run[i].NoCFI, run[i].Mismatch, run[i].Transitions = true, false, nil, nil
 		}
 	}

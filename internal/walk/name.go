@@ -7,8 +7,9 @@ import (
 	"github.com/stackstitch/stackstitch/managed"
 )
 
-// nameSteps turns physical frames into the report's, each after the frames that are inlined in it.
-func (t *Target) nameSteps(steps []*step, options Options) []Frame {
+// nameSteps turns physical frames into named ones, each after the frames that are inlined in it.
+// The first result points into the second.
+func (t *Target) nameSteps(steps []*step, options Options) ([]Frame, []report.Frame) {
 	var references [][]managed.Reference
 	if options.References {
 		references = t.Runtime.References(activations(steps))
@@ -17,13 +18,13 @@ func (t *Target) nameSteps(steps []*step, options Options) []Frame {
 	for _, s := range steps {
 		count += len(t.namesOf(s.site))
 	}
-	frames, sps := make([]Frame, 0, count), make([]backtrace.Address, len(steps))
+	frames, reported, sps := make([]Frame, 0, count), make([]report.Frame, 0, count), make([]backtrace.Address, len(steps))
 	for i, s := range steps {
 		first, names := len(frames), t.namesOf(s.site)
-		frames = frames[:first+len(names)]
+		frames, reported = frames[:first+len(names)], append(reported, names...)
 		for j := range names {
 			frame := &frames[first+j]
-			frame.Frame = names[j]
+			frame.Frame = &reported[first+j]
 			frame.At, frame.Image, frame.Signal, frame.FoundBy = s.pc, s.imageOf(), s.signal, s.by
 			if sp, known := s.registers.Get(t.Process.Arch.SP()); known {
 				sps[i], frame.SP = sp, &sps[i]
@@ -53,7 +54,7 @@ func (t *Target) nameSteps(steps []*step, options Options) []Frame {
 			frame.GCRefs = reportReferences(references[i])
 		}
 	}
-	return frames
+	return frames, reported
 }
 
 // mustBeAtSafepoint reports whether a managed frame is in a call during which the collector can run. Helpers that

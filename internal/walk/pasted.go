@@ -85,7 +85,7 @@ func (t *Target) nameRows(thread *backtrace.Thread) []Frame {
 		}
 		interrupted = interrupted && (pc != nil || call[0].Kind != backtrace.Managed)
 		for i := range call {
-			frame := Frame{Frame: rowFrame(&call[i]), Row: &call[i], Registers: registers, Image: t.moduleOf(&call[i])}
+			frame := Frame{Frame: new(rowFrame(&call[i])), Row: &call[i], Registers: registers, Image: t.moduleOf(&call[i])}
 			frame.Interrupted = interrupted
 			if registers != nil || call[i].PC != nil {
 				frame.place(arch, call[i].PC, pc)
@@ -173,7 +173,7 @@ func (t *Target) identify(frame Frame) []Frame {
 	var frames []Frame
 	for _, named := range t.namesOf(s) {
 		known := frame
-		known.Frame = named
+		known.Frame = &named
 		known.PC, known.SP, known.FoundBy = frame.PC, frame.SP, frame.FoundBy
 		if frame.Module != "" && (frame.ModuleOffset != nil || named.Module == "") {
 			known.Module, known.ModuleOffset = frame.Module, frame.ModuleOffset

@@ -18,11 +18,26 @@ type Stack struct {
 	End       report.End
 	EndReason string
 	Exception *report.Exception
+
+	// walked is what the frames of a walk point into. It becomes the report's, which saves a copy of a deep stack.
+	walked []report.Frame
+}
+
+// ReportFrames returns the frames as a report has them.
+func (s *Stack) ReportFrames() []report.Frame {
+	if s.Pasted == nil && s.walked != nil {
+		return s.walked
+	}
+	frames := make([]report.Frame, len(s.Frames))
+	for i := range frames {
+		frames[i] = *s.Frames[i].Frame
+	}
+	return frames
 }
 
 // Frame is a frame of the report, with the evidence that only the rules need.
 type Frame struct {
-	report.Frame
+	*report.Frame
 	// At is valid when PC is set.
 	At backtrace.PC
 	// Registers are those known in a frame that was interrupted, and otherwise nil.

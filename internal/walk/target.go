@@ -72,7 +72,7 @@ func (t *Target) Walk(thread *backtrace.Thread, options Options) *Stack {
 	stack := &Stack{Target: t, Thread: thread, Pasted: thread.Pasted}
 	if w := newWalker(t, thread); w != nil {
 		steps, end := w.unwind()
-		stack.Frames = t.nameSteps(steps, options)
+		stack.Frames, stack.walked = t.nameSteps(steps, options)
 		stack.End, stack.EndReason = t.explainEnd(steps[len(steps)-1], end)
 		if thread.Crashed {
 			stack.Exception = t.exceptionOf(thread, steps)

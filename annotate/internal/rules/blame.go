@@ -20,7 +20,7 @@ func (c *crash) chooseBlame() int {
 		// The thread is the runtime's own, or the stack ends early.
 		return max(c.firstFrame(c.start, func(f *walk.Frame) bool { return roleOf(f) == 0 && !isSystem(f) }), c.start)
 	case c.exceptionIsCause():
-		if thrower := c.firstFrame(c.reportingEnd, func(f *walk.Frame) bool { return isApplication(&f.Frame) }); thrower != none {
+		if thrower := c.firstFrame(c.reportingEnd, func(f *walk.Frame) bool { return isApplication(f.Frame) }); thrower != none {
 			return thrower
 		}
 	}
@@ -48,7 +48,7 @@ func (c *crash) caller() int {
 	for i := c.blame + 1; i < min(len(c.frames), c.blame+maxTopFrames); i++ {
 		switch f := &c.frames[i]; {
 		case f.Kind != backtrace.Managed || isPInvokeStub(c.frames, i):
-		case isApplication(&f.Frame):
+		case isApplication(f.Frame):
 			return i
 		case anyManaged == none && f.Function != "":
 			anyManaged = i

@@ -35,7 +35,7 @@ func pastedBreaks(c *crash) (found []finding) {
 			code, complaint = report.InnerFrame, "previous frame inner to this frame"
 		}
 		last := lastPastedFrame(stack)
-		name := placeOf(&stack.Frames[last].Frame)
+		name := placeOf(stack.Frames[last].Frame)
 		f := find(code, report.Certain, `gdb gave up at %s, saying "%s".`, name, complaint).at(thread, last)
 		switch passed := len(stack.Frames) - 1 - last; {
 		case passed > 0 && stack.Frames[last+1].FoundBy == report.ByScan:

@@ -29,7 +29,7 @@ func cfiMismatch(c *crash) (found []finding) {
 				evidence = fmt.Sprintf("The runtime's %s puts the caller's stack pointer at %s, and the table at %s. The walk followed the runtime.",
 					cmp.Or(mismatch.Record, "record"), mismatch.ByRecord, mismatch.ByTable)
 			}
-			if name := nameOf(&stack.Frames[at].Frame); !seen[name] {
+			if name := nameOf(stack.Frames[at].Frame); !seen[name] {
 				seen[name] = true
 				found = append(found, find(report.CFIMismatch, certainIf(f.Mismatch != nil), "The unwind information of %s %s.",
 					name, describeShortfall(stack.Target.Process.Arch, mismatch)).adding(evidence).at(thread, at).

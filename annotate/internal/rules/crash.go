@@ -176,7 +176,7 @@ func (c *crash) name(frame int) string {
 	if frame == none || c.aborted && !c.faulted && frame == c.blame && isSystem(&c.frames[frame]) {
 		return "the program"
 	}
-	return nameOf(&c.frames[frame].Frame)
+	return nameOf(c.frames[frame].Frame)
 }
 
 // cause returns a finding at the frame that is blamed.

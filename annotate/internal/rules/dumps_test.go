@@ -24,7 +24,7 @@ func TestCausesInDumps(t *testing.T) {
 	faultAt := func(address backtrace.Address) dump {
 		return dump{signal: raised("SIGSEGV", notMapped, address), code: readField, rdi: address - 0xc, frames: scale}
 	}
-	atNull := walk.Frame{Frame: report.Frame{Kind: backtrace.Unknown, PC: new(backtrace.Address(0))}}
+	atNull := walk.Frame{Frame: &report.Frame{Kind: backtrace.Unknown, PC: new(backtrace.Address(0))}}
 	protection := raised("SIGSEGV", sentByKernel, 0)
 	wildStore := dump{
 		signal: byAbort, exception: executionEngineException, code: readField, rdi: 0xbad0000,
@@ -77,6 +77,7 @@ func TestCausesInDumps(t *testing.T) {
 	t.Run("only a live exception is kept", func(t *testing.T) {
 		inCatch := staleException
 		inCatch.frames = slices.Clone(inCatch.frames)
+		inCatch.frames[3].Frame = new(*inCatch.frames[3].Frame)
 		inCatch.frames[3].Funclet = "catch"
 		for _, c := range []struct {
 			dump

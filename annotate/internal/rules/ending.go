@@ -111,7 +111,7 @@ func (c *crash) isScaffolding(i int, above role) bool {
 	case f.Kind == backtrace.Managed && f.Function == "" && i+1 < len(c.frames):
 		return roleOf(&c.frames[i+1])&(failsFast|dispatches) != 0
 	default:
-		return c.isRuntime(f) || isILStub(&f.Frame) && i+1 < len(c.frames) && roleOf(&c.frames[i+1]) != 0
+		return c.isRuntime(f) || isILStub(f.Frame) && i+1 < len(c.frames) && roleOf(&c.frames[i+1]) != 0
 	}
 }
 

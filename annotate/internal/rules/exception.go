@@ -58,7 +58,7 @@ func (c *crash) endedByRuntime() bool {
 
 // recordedThrower returns where the fatal exception was thrown, if the stack has left that place behind.
 func (c *crash) recordedThrower() *report.Frame {
-	if !c.exceptionIsCause() || c.blame != none && isApplication(&c.frames[c.blame].Frame) {
+	if !c.exceptionIsCause() || c.blame != none && isApplication(c.frames[c.blame].Frame) {
 		return nil
 	}
 	trace := c.stack.Exception.Frames

@@ -43,7 +43,7 @@ func notASafepoint(c *crash) []finding {
 	}
 	return find(report.NotASafepoint, likelyIf(exact),
 		"The return address in %s is not one that its GC info lists. The frame may be wrong, the stack damaged, or the assembly not the one that ran.",
-		nameOf(&c.Stacks[place.Thread].Frames[place.Frame].Frame)).adding(othersToo(count)).at(place.Thread, place.Frame).alone()
+		nameOf(c.Stacks[place.Thread].Frames[place.Frame].Frame)).adding(othersToo(count)).at(place.Thread, place.Frame).alone()
 }
 
 func isBadReference(ref report.GCRef) bool { return ref.Bad && ref.Value != nil }
@@ -56,7 +56,7 @@ func badGCReference(c *crash) []finding {
 	}
 	frame := &c.Stacks[place.Thread].Frames[place.Frame]
 	ref := frame.GCRefs[slices.IndexFunc(frame.GCRefs, isBadReference)]
-	f := find(report.BadGCReference, likelyIf(exact), "In %s, %s should hold a reference, but %s is not a valid object.", nameOf(&frame.Frame), ref.Location, ref.Value).
+	f := find(report.BadGCReference, likelyIf(exact), "In %s, %s should hold a reference, but %s is not a valid object.", nameOf(frame.Frame), ref.Location, ref.Value).
 		adding(othersToo(count)).at(place.Thread, place.Frame)
 	if !exact {
 		return f.adding("The way to this frame was partly inferred, so the value may be misread.").alone()

@@ -83,11 +83,11 @@ const (
 )
 
 func native(module, function string) walk.Frame {
-	return walk.Frame{Frame: report.Frame{Kind: backtrace.Native, Module: module, Function: function, FoundBy: report.ByCFI}}
+	return walk.Frame{Frame: &report.Frame{Kind: backtrace.Native, Module: module, Function: function, FoundBy: report.ByCFI}}
 }
 
 func method(function string, transitions ...string) walk.Frame {
-	f := walk.Frame{Frame: report.Frame{Kind: backtrace.Managed, Code: "jit", Function: function, FoundBy: report.ByJIT}}
+	f := walk.Frame{Frame: &report.Frame{Kind: backtrace.Managed, Code: "jit", Function: function, FoundBy: report.ByJIT}}
 	for _, transition := range transitions {
 		f.Transitions = append(f.Transitions, report.Transition{Type: transition})
 	}
@@ -126,6 +126,7 @@ func (d dump) evidence(t testing.TB) Evidence {
 	stack := &walk.Stack{Target: target, Thread: thread, Frames: slices.Clone(d.frames), End: report.Complete}
 	for i := range stack.Frames {
 		f := &stack.Frames[i]
+		f.Frame = new(*f.Frame) // cases share their frames
 		f.Interrupted = f.Interrupted || i == 0
 		f.PC, f.SP, f.Registers = cmp.Or(f.PC, new(codeAddress)), new(stackAddress.Add(32*int64(i))), &registers
 		f.At = backtrace.X64.InterruptedAt(*f.PC, &registers)
@@ -147,6 +148,7 @@ func underRuntime(callers ...walk.Frame) []walk.Frame {
 }
 
 func interrupted(f walk.Frame, signal *backtrace.Signal) walk.Frame {
+	f.Frame = new(*f.Frame)
 	f.Interrupted, f.Signal = true, signal
 	return f
 }

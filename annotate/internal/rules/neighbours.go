@@ -40,7 +40,7 @@ func profiler(c *crash) []finding {
 	if f == nil || !c.faulted && !c.aborted {
 		return nil
 	}
-	return c.cause(report.Profiler, report.Likely, "A profiler or monitoring agent was running when the thread failed: %s is on the stack.", nameAndModule(&f.Frame)).
+	return c.cause(report.Profiler, report.Likely, "A profiler or monitoring agent was running when the thread failed: %s is on the stack.", nameAndModule(f.Frame)).
 		next("Run with CORECLR_ENABLE_PROFILING=0. If the crash goes, take it to the agent's maintainers.").alone()
 }
 

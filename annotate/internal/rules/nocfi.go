@@ -28,7 +28,7 @@ func noCFI(c *crash) (found []finding) {
 				// The C library has many such frames, and following its instructions is all but exact.
 				if !explainedLibrary && i+1 < len(stack.Frames) && stack.Frames[i+1].FoundBy == report.ByScan {
 					explainedLibrary = true
-					found = append(found, find(report.NoCFI, report.Certain, "%s has no unwind information. %s", nameAndModule(&f.Frame), howWalkWentOn(stack, i)).at(thread, i))
+					found = append(found, find(report.NoCFI, report.Certain, "%s has no unwind information. %s", nameAndModule(f.Frame), howWalkWentOn(stack, i)).at(thread, i))
 				}
 			case f.Kind == backtrace.Unknown:
 				if seen[*f.PC] = true; !explainedPasted {
@@ -38,7 +38,7 @@ func noCFI(c *crash) (found []finding) {
 			default:
 				seen[*f.PC] = true
 				found = append(found, find(report.NoCFI, report.Certain, "%s has no unwind information (CFI), so debuggers and C++ exceptions may fail to pass it.",
-					sentenceCase(nameAndModule(&f.Frame))).adding(howWalkWentOn(stack, i)).at(thread, i))
+					sentenceCase(nameAndModule(f.Frame))).adding(howWalkWentOn(stack, i)).at(thread, i))
 			}
 		}
 	}
@@ -47,7 +47,7 @@ func noCFI(c *crash) (found []finding) {
 
 // namelessCode explains a frame that is in no module and that nothing names.
 func (c *crash) namelessCode(stack *walk.Stack, i int, inFull bool) finding {
-	f := find(report.NoCFI, report.Likely, "%s is in no known module", sentenceCase(nameOf(&stack.Frames[i].Frame)))
+	f := find(report.NoCFI, report.Likely, "%s is in no known module", sentenceCase(nameOf(stack.Frames[i].Frame)))
 	switch {
 	case !inFull:
 		f.Message += " either."

@@ -82,7 +82,7 @@ func isILStub(f *report.Frame) bool {
 // has the name of its declaration and no IL; the JIT inlines it or calls it IL_STUB_PInvoke.
 func isPInvokeStub(frames []walk.Frame, i int) bool {
 	f := &frames[i]
-	if isILStub(&f.Frame) {
+	if isILStub(f.Frame) {
 		return true
 	}
 	if i == 0 || f.Kind != backtrace.Managed || frames[i-1].Kind != backtrace.Native {

@@ -74,16 +74,16 @@ func (c *crash) signaturePlaces() []string {
 		f := &c.frames[i]
 		switch {
 		case f.Inlined || isSystem(f) || f.Kind == backtrace.Trampoline || isPInvokeStub(c.frames, i):
-		case isApplication(&f.Frame):
+		case isApplication(f.Frame):
 			// Which managed frames lie further out depends on what the JIT inlined.
-			return append(places, placeKey(&f.Frame))
+			return append(places, placeKey(f.Frame))
 		case f.Kind == backtrace.Managed:
-			framework = cmp.Or(framework, placeKey(&f.Frame))
+			framework = cmp.Or(framework, placeKey(f.Frame))
 		case f.Kind != backtrace.Native || framework != "" || len(places) == signatureFrames:
 		case !c.isRuntime(f):
-			places = appendNew(places, placeKey(&f.Frame)+fileOffsetOf(f))
+			places = appendNew(places, placeKey(f.Frame)+fileOffsetOf(f))
 		case len(places) == 0 && (c.faulted || c.roles&asserts != 0):
-			places = append(places, runtimeKey(&f.Frame)+fileOffsetOf(f))
+			places = append(places, runtimeKey(f.Frame)+fileOffsetOf(f))
 		}
 	}
 	if framework != "" {
@@ -102,7 +102,7 @@ func (c *crash) lastResortPlaces() []string {
 	var places []string
 	for i := min(len(c.frames), maxTopFrames) - 1; i >= c.start && len(places) < outermost; i-- {
 		if f := &c.frames[i]; !f.Inlined && f.Kind == backtrace.Native && (c.isRuntime(f) || i == c.blame && !c.aborted) {
-			places = append(places, runtimeKey(&f.Frame))
+			places = append(places, runtimeKey(f.Frame))
 		}
 	}
 	return places
@@ -147,7 +147,7 @@ func (c *crash) recurringPlaces() []string {
 	counts := map[string]int{}
 	for i := c.start; i < min(len(c.frames), c.start+window); i++ {
 		if f := &c.frames[i]; !f.Inlined && !c.isRuntime(f) && !isSystem(f) && !isPInvokeStub(c.frames, i) {
-			counts[placeKey(&f.Frame)] += max(f.Repeats, 1)
+			counts[placeKey(f.Frame)] += max(f.Repeats, 1)
 		}
 	}
 	maps.DeleteFunc(counts, func(key string, count int) bool { return key == "" || count < often })

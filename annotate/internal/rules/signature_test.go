@@ -35,5 +35,5 @@ func TestSignature(t *testing.T) {
 
 	atEnd := raised("SIGSEGV", notPermitted, stackAddress-8)
 	assert.Equal(t, of(dump{signal: atEnd, frames: recursion(300)}), of(dump{signal: atEnd, frames: recursion(400)[1:]}), "recursion")
-	assert.Empty(t, faultIn(walk.Frame{Frame: report.Frame{Kind: backtrace.Unknown}}), "nothing to tell it by")
+	assert.Empty(t, faultIn(walk.Frame{Frame: &report.Frame{Kind: backtrace.Unknown}}), "nothing to tell it by")
 }

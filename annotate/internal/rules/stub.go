@@ -43,11 +43,11 @@ func stubs(c *crash) (found []finding) {
 			if kind := stubCalling(stack.Frames, i); kind != "" && !seen[kind] {
 				seen[kind] = true
 				found = append(found, find(report.Stub, report.Likely, "%s is in no module and called %s, so it is likely %s.",
-					sentenceCase(nameOf(&f.Frame)), stack.Frames[i-1].Function, kind).at(thread, i))
+					sentenceCase(nameOf(f.Frame)), stack.Frames[i-1].Function, kind).at(thread, i))
 			} else if f.Stub != "" && !seen[f.Stub] && len(found) < maxListed {
 				seen[f.Stub] = true
 				found = append(found, find(report.Stub, report.Certain, "%s is a stub (%s), not a method of the program.",
-					sentenceCase(nameOf(&f.Frame)), f.Stub).at(thread, i))
+					sentenceCase(nameOf(f.Frame)), f.Stub).at(thread, i))
 			}
 		}
 	}

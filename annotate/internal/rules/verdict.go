@@ -41,16 +41,16 @@ func (c *crash) place() string {
 	if c.aborted && !c.faulted && isSystem(blamed) {
 		return "" // the stack ends inside abort
 	}
-	place := " in " + nameAndModule(&blamed.Frame)
+	place := " in " + nameAndModule(blamed.Frame)
 	if blamed.Function == "" && blamed.Module == "" {
 		if place = ""; blamed.PC != nil {
 			place = " at " + blamed.PC.String()
 		}
 	}
 	if c.faulted && c.blame != c.start && c.frames[c.start].Function != "" && !c.has(report.StackOverflow) {
-		return " in " + c.name(c.physical(c.start)) + ", called from " + nameAndModule(&blamed.Frame)
+		return " in " + c.name(c.physical(c.start)) + ", called from " + nameAndModule(blamed.Frame)
 	}
-	if caller := c.caller(); caller != none && !isApplication(&blamed.Frame) && !c.has(report.StackOverflow) {
+	if caller := c.caller(); caller != none && !isApplication(blamed.Frame) && !c.has(report.StackOverflow) {
 		place += ", called from " + c.name(caller)
 	}
 	return place
