@@ -5,8 +5,8 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/machine/cxxname"
 	"github.com/stackstitch/stackstitch/backtrace/paste/internal/clean"
+	"github.com/stackstitch/stackstitch/internal/machine/cxxname"
 )
 
 // This file reads managed traces: of exceptions, fatal errors and stack overflows, from CoreCLR, NativeAOT and Mono.

@@ -38,7 +38,7 @@ func start(t *testing.T, environment []string, command ...string) *tracee {
 	runtime.LockOSThread() // ptrace answers only the thread that attached
 	t.Cleanup(runtime.UnlockOSThread)
 	process := exec.CommandContext(t.Context(), command[0], command[1:]...)
-	process.Env, process.Stderr = append(environment, "DOTNET_EnableDiagnostics=0"), os.Stderr
+	process.Env, process.Stderr = append([]string{"DOTNET_EnableDiagnostics=0"}, environment...), os.Stderr
 	process.SysProcAttr = &syscall.SysProcAttr{Ptrace: true, Pdeathsig: syscall.SIGKILL}
 	if err := process.Start(); err != nil {
 		lab.Unavailable(t, "cannot trace a process here: %v", err)
@@ -62,7 +62,7 @@ func start(t *testing.T, environment []string, command ...string) *tracee {
 func (p *tracee) wait() syscall.Signal {
 	var status syscall.WaitStatus
 	_, err := syscall.Wait4(p.pid, &status, 0, nil)
-	for err == syscall.EINTR { //nolint:errorlint // Wait4 returns a bare Errno
+	for err == syscall.EINTR {
 		_, err = syscall.Wait4(p.pid, &status, 0, nil)
 	}
 	require.NoError(p.t, err)

@@ -35,11 +35,12 @@ func (w *walker) exactCaller(s *step) (*step, error) {
 	case s.trampoline != nil:
 		return w.interruptedFrame(s, s.trampoline.Frame(s.floor))
 	}
-	caller, err := w.helperCaller(s), error(nil)
-	if caller == nil {
-		if caller, err = w.tableCaller(s); err != nil {
-			return nil, err
-		}
+	if caller := w.helperCaller(s); caller != nil {
+		return caller, w.check(s, caller)
+	}
+	caller, err := w.tableCaller(s)
+	if err != nil {
+		return nil, err
 	}
 	return caller, w.check(s, caller)
 }
@@ -53,7 +54,7 @@ func (w *walker) helperCaller(s *step) *step {
 	case record == nil:
 		return nil
 	case record.Interrupted:
-		return w.resume(s, &record.Caller, report.BySignal)
+		return w.resume(s, &record.Caller)
 	default:
 		return w.returnTo(s, &record.Caller, report.ByTransition)
 	}
@@ -79,7 +80,7 @@ func (w *walker) tableCaller(s *step) (*step, error) {
 		return nil, err
 	}
 	if s.entry != nil && s.entry.SignalFrame {
-		return w.resume(s, &registers, report.BySignal), nil
+		return w.resume(s, &registers), nil
 	}
 	return w.returnTo(s, &registers, by), nil
 }

@@ -28,7 +28,7 @@ func (w *walker) nextRecord(s *step) *managed.Transition {
 
 func (w *walker) recordedCaller(s *step, record *managed.Transition) *step {
 	if record.Interrupted {
-		return w.resume(s, &record.Caller, report.BySignal)
+		return w.resume(s, &record.Caller)
 	}
 	return w.returnTo(s, &record.Caller, report.ByTransition)
 }

@@ -3,7 +3,6 @@ package walk
 import (
 	"iter"
 
-	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/abi"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
@@ -17,7 +16,7 @@ func (w *walker) interruptedFrame(s *step, frame abi.SignalFrame) (*step, error)
 	if err != nil {
 		return nil, err
 	}
-	caller := w.resume(s, &registers, report.BySignal)
+	caller := w.resume(s, &registers)
 	caller.signal = w.abi.Signal(w.memory, frame)
 	return caller, nil
 }
@@ -49,7 +48,7 @@ func (w *walker) faultingFrame(s *step) (*step, error) {
 	// A minidump leaves the signal stack out, but the handler has made a copy of the registers.
 	for slot := range w.handlerWords(s) {
 		if registers, err := w.Runtime.ContextAt(slot); s.trampoline == nil && isFault(registers, err) {
-			return w.resume(s, &registers, report.BySignal), nil
+			return w.resume(s, &registers), nil
 		}
 	}
 	return faked, nil
@@ -68,7 +67,7 @@ func (w *walker) fakedCaller(s *step) (*step, error) {
 	if byTable, err := w.tableCaller(s); err == nil {
 		registers.Set(w.arch.SP(), byTable.floor)
 	}
-	return w.resume(s, &registers, report.BySignal), nil
+	return w.resume(s, &registers), nil
 }
 
 // handlerWords yields the stack words of the wrapper's nearest callees, outermost first.

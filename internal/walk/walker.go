@@ -146,9 +146,9 @@ func (w *walker) returnTo(s *step, registers *backtrace.Registers, by report.Fou
 }
 
 // resume makes the frame that was interrupted, from all of its registers.
-func (w *walker) resume(s *step, registers *backtrace.Registers, by report.FoundBy) *step {
+func (w *walker) resume(s *step, registers *backtrace.Registers) *step {
 	pc, _ := w.arch.InterruptedPC(registers)
-	return w.newStep(s, pc, registers, by)
+	return w.newStep(s, pc, registers, report.BySignal)
 }
 
 func (w *walker) newStep(callee *step, pc backtrace.PC, registers *backtrace.Registers, by report.FoundBy) *step {
