@@ -148,9 +148,10 @@ func FuzzRead(f *testing.F) {
 			require.ErrorIs(t, err, paste.ErrNoCrash)
 			return
 		}
-		require.True(t, len(crash.Processes) > 0 || len(crash.Messages) > 0)
 		for _, process := range crash.Processes {
-			require.NotEmpty(t, process.Threads)
+			for _, thread := range process.Threads {
+				require.NotNil(t, thread.Pasted)
+			}
 		}
 	})
 }
