@@ -28,7 +28,8 @@ const (
 
 // Info is the DWARF of one file. It is safe for concurrent use.
 type Info struct {
-	file *elffile.File
+	isCompressed bool
+	file         *elffile.File
 	// A section that the file lacks is empty.
 	info, abbrev, aranges, line, str, lineStr, strOffsets, addr, ranges, rnglists *io.SectionReader
 
@@ -98,6 +99,7 @@ func Open(file *elffile.File) *Info {
 		str: open("str"), lineStr: open("line_str"), strOffsets: open("str_offsets"), addr: open("addr"),
 		ranges: open("ranges"), rnglists: open("rnglists"),
 	}
+	d.isCompressed = file.Section(".debug_info").Size != d.info.Size()
 	d.unitStarts = sync.OnceValue(func() []int64 { return slices.Collect(d.eachUnitStart) })
 	d.listed = sync.OnceValue(d.readAranges)
 	d.unlisted = sync.OnceValue(d.readUnlisted)
@@ -120,7 +122,23 @@ func (d *Info) At(offset backtrace.Offset) Location {
 }
 
 func (d *Info) unitAt(start int64) (*unit, error) {
-	return d.units.Get(start, func() (*unit, error) { return d.readUnit(start, newBudget()) })
+	return d.units.Get(start, func() (*unit, error) {
+		if d.isCompressed {
+			var ahead sync.WaitGroup
+			ahead.Go(func() { d.unpackAlongside(start) })
+			defer ahead.Wait()
+		}
+		return d.readUnit(start, newBudget())
+	})
+}
+
+// unpackAlongside unpacks the other sections while .debug_info is being unpacked up to a unit. They are in the
+// order of the units, so the unit's part of each is about as far in.
+func (d *Info) unpackAlongside(start int64) {
+	share := float64(start) / float64(max(d.info.Size(), 1))
+	for _, section := range []*io.SectionReader{d.abbrev, d.line, d.str, d.rnglists} {
+		_, _ = section.ReadAt(make([]byte, 1), int64(share*float64(section.Size()))) // a failure shows when it is read
+	}
 }
 
 // unitHolding returns the unit of the entry at a position of .debug_info.
