@@ -78,9 +78,12 @@ func (p *page) blamedIn(thread int) int {
 func (p *page) pinned(thread int) []bool {
 	frames := p.Threads[thread].Frames
 	pinned := make([]bool, len(frames))
+	blamed := p.blamedIn(thread)
 	for i := range frames {
 		at := report.Place{Thread: thread, Frame: i}
-		pinned[i] = p.isBlamed(at) || len(p.concerns[at]) > 0
+		// Where a debugger would stop is no reason to lead with the runtime's handling of the fault.
+		matters := func(finding int) bool { return i >= blamed || p.Findings[finding].Code != report.DebuggerBreak }
+		pinned[i] = p.isBlamed(at) || slices.ContainsFunc(p.concerns[at], matters)
 	}
 	return pinned
 }

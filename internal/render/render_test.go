@@ -199,6 +199,13 @@ func TestFoldsHideNothingThatMatters(t *testing.T) {
 	})
 }
 
+func TestADebuggersBreakDoesNotUnfoldTheHandlingOfAFault(t *testing.T) {
+	r := crashOf(native("abort", "libc.so.6", 1), managed("DispatchEx", 1), native("", "libcoreclr.so", 2), managed("Poke", 2))
+	r.Blame = &report.Place{Frame: 3}
+	r.Findings = []report.Finding{{Code: report.DebuggerBreak, Thread: new(0), Frame: new(1)}}
+	assert.Equal(t, span{start: 0, end: 3, fold: aboveBlame}, newPage(r, tightening[0]).spans(0)[0])
+}
+
 func TestUsersNativeCodeIsNotStartUp(t *testing.T) {
 	r := crashOf(managed("Callback", 1), native("", "libcoreclr.so", 1), native("work", "libshop.so", 2), native("", "libc.so.6", 3), native("", "libc.so.6", 4))
 	got := rendered(t, r, Options{})

@@ -20,9 +20,13 @@ func debuggerBreak(c *crash) []finding {
 		if i+1 == len(c.frames) || c.frames[i+1].FoundBy == report.ByScan || c.frames[i+1].AfterGap {
 			return nil
 		}
+		extent := ""
+		if c.stack.End != report.Complete {
+			extent = " at that frame"
+		}
 		return find(report.DebuggerBreak, report.Likely,
-			"gdb and lldb have no unwind information for %s, so they may stop there or print false frames. The stack is not corrupt.",
-			c.name(i)).at(c.thread, i).alone()
+			"gdb and lldb have no unwind information for %s, so they may stop there or print false frames. The stack is not corrupt%s.",
+			c.name(i), extent).at(c.thread, i).alone()
 	}
 	return nil
 }

@@ -125,6 +125,9 @@ func TestWalkFindingsInDumps(t *testing.T) {
 		{report.NoCFI, "C++ exceptions may fail", func(_ *Evidence, f *walk.Frame) { f.NoCFI = true }},
 		{report.Stub, "a precode", func(_ *Evidence, f *walk.Frame) { f.Stub = "a precode" }},
 		{report.DebuggerBreak, "not corrupt", func(_ *Evidence, f *walk.Frame) { *f = method("Depot.App.Main") }},
+		{report.DebuggerBreak, "not corrupt at that frame", func(e *Evidence, f *walk.Frame) {
+			*f, e.Stacks[0].End = method("Depot.App.Main"), report.NoCaller
+		}},
 		{report.CFIMismatch, "counts 8 bytes too many", func(_ *Evidence, f *walk.Frame) { f.Mismatch = &walk.Mismatch{ByTable: 0x108, ByRecord: 0x100} }},
 		{report.NotASafepoint, "GC info", func(_ *Evidence, f *walk.Frame) { f.NotSafepoint = true }},
 		{report.BadGCReference, "HeapVerify", func(_ *Evidence, f *walk.Frame) { badReference(f) }},
