@@ -140,7 +140,6 @@ func zipClaiming(t *testing.T, size uint64, names ...string) string {
 func TestPastALimitComesARefusal(t *testing.T) {
 	for _, c := range []struct{ name, input, reason string }{
 		{"line", strings.Repeat("x", 17<<20), "limit of 16 MiB"},
-		{"pasted frames", pastedFrames(500_001), "limit of 500000 frames"},
 		{"pasted threads", pastedThreads(50_001), "limit of 50000 stacks"},
 		{"threads", coreOfThreads(1<<17 + 2), "limit of 131072 threads"},
 		{"layers", gzipLayers(4, shortPaste), "limit of 3 layers"},
@@ -151,6 +150,10 @@ func TestPastALimitComesARefusal(t *testing.T) {
 	} {
 		t.Run(c.name, func(t *testing.T) { expectRefusal(t, confined(t, smallMachine, write(t, "input", c.input)), c.reason) })
 	}
+	// This refusal comes only after the deepest stack that is allowed has been read.
+	t.Run("pasted frames", func(t *testing.T) {
+		expectRefusal(t, confined(t, largeMachine, write(t, "input", pastedFrames(500_001))), "limit of 500000 frames")
+	})
 }
 
 // A limit is only worth stating if what it lets through can be dealt with.

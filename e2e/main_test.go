@@ -30,7 +30,8 @@ func TestMain(m *testing.M) {
 			defer os.RemoveAll(folder)
 			command = []string{filepath.Join(folder, "stackstitch")}
 			build := exec.Command("go", "build", "-o", command[0], "../cmd/stackstitch")
-			build.Stderr = os.Stderr
+			// As it is shipped. With cgo, the C library would reserve address space for each thread, and upset the limits.
+			build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 			err = build.Run()
 		}
 		if err != nil {
