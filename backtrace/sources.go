@@ -37,6 +37,9 @@ type Image struct {
 	Reason string
 }
 
+// IsWhole reports whether the file itself was found and accepted, so that File is not just the dump's parts of it.
+func (i Image) IsWhole() bool { return i.Status == Verified || i.Status == Unverified }
+
 // ImageStatus says how far an image is known to be the one that the process loaded.
 type ImageStatus string
 

@@ -177,7 +177,7 @@ func (r *Runtime) recordedAssembly(record *clr.Module) *assembly {
 	return r.records.Get(record.Address, func() *assembly {
 		a := r.locate(record)
 		tables, err := a.metadata()
-		if err != nil && record.Metadata.Start != 0 && (a.module == nil || !isWhole(r.images.Image(a.module))) {
+		if err != nil && record.Metadata.Start != 0 && (a.module == nil || !r.images.Image(a.module).IsWhole()) {
 			a = r.newAssembly(a.name, a.module, nil)
 			tables, err = metadata.Open(memory.ReaderAt(r.memory, record.Metadata.Start))
 			a.metadata = func() (*metadata.Assembly, error) { return tables, err }

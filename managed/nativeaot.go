@@ -117,7 +117,7 @@ func (r *Runtime) readCrashInfo() nativeaot.CrashInfo {
 	case program == nil || r.host != nil:
 	case r.aotImage(program) != nil:
 		info, _ = r.aotImage(program).loaded.CrashInfo() // a part of it may come with the error
-	case !isWhole(r.images.Image(program)):
+	case !r.images.Image(program).IsWhole():
 		info, _ = nativeaot.FindCrashInfo(r.memory, r.arch, program)
 	}
 	if info == nil {

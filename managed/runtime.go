@@ -75,15 +75,11 @@ func Attach(process *backtrace.Process, m backtrace.Memory, images backtrace.Ima
 func (r *Runtime) program() *backtrace.Module { return r.modules.At(r.process.Entry) }
 
 func (r *Runtime) mayHoldCoreCLR(program *backtrace.Module) bool {
-	if !isWhole(r.images.Image(program)) {
+	if !r.images.Image(program).IsWhole() {
 		return true
 	}
 	_, exported := r.symbols.Named(program, "DotNetRuntimeInfo")
 	return exported && r.aotImage(program) == nil
-}
-
-func isWhole(image backtrace.Image) bool {
-	return image.Status == backtrace.Verified || image.Status == backtrace.Unverified
 }
 
 func (r *Runtime) attachCoreCLR(module *backtrace.Module) {
@@ -100,7 +96,7 @@ func (r *Runtime) attachCoreCLR(module *backtrace.Module) {
 		},
 		Metadata: r.metadataOf,
 	}
-	if isWhole(r.images.Image(module)) {
+	if r.images.Image(module).IsWhole() {
 		host.Image = r.elf(module)
 	}
 	for _, thread := range r.process.Threads {

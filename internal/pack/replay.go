@@ -72,7 +72,7 @@ func (r *reader) answers(stored storedModule) (a moduleAnswers, err error) {
 		if a.image.File, err = r.file(s.File); err != nil {
 			return a, err
 		}
-		if isRefused := a.image.Status == backtrace.Missing || a.image.Status == backtrace.Mismatch; !isRefused && (!isWhole(a.image) || s.File == nil) {
+		if isRefused := a.image.Status == backtrace.Missing || a.image.Status == backtrace.Mismatch; !isRefused && (!a.image.IsWhole() || s.File == nil) {
 			return a, fmt.Errorf("the image of %q cannot be %q", stored.Path, s.Status)
 		}
 	}

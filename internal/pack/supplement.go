@@ -16,7 +16,7 @@ func (r *Replay) Supplemented(find func(*backtrace.Process) backtrace.Images) So
 	process.Modules = each(r.process.Modules, func(m *backtrace.Module) *backtrace.Module {
 		copied := *m
 		copied.Mappings = slices.Clone(m.Mappings)
-		if image := r.modules.Image(m); isWhole(image) {
+		if image := r.modules.Image(m); image.IsWhole() {
 			copied.ID = cmp.Or(m.ID, image.ID)
 		}
 		local.copies[m] = &copied
@@ -39,7 +39,7 @@ type localImages struct {
 
 func (l localImages) Image(m *backtrace.Module) backtrace.Image {
 	image := l.finder.Image(l.copies[m])
-	if image.Status == backtrace.Verified || image.Status == backtrace.Unverified && !isWhole(l.recorded.Image(m)) {
+	if image.Status == backtrace.Verified || image.Status == backtrace.Unverified && !l.recorded.Image(m).IsWhole() {
 		return image
 	}
 	return backtrace.Image{Status: backtrace.Missing}
@@ -61,8 +61,8 @@ type supplemented struct {
 func (s supplemented) Image(m *backtrace.Module) backtrace.Image {
 	recorded, local := s.recorded.Image(m), s.images.Image(m)
 	switch {
-	case !isWhole(local):
-	case !isWhole(recorded):
+	case !local.IsWhole():
+	case !recorded.IsWhole():
 		return local
 	default:
 		recorded.File = backedFile{recorded.File, local.File}
@@ -92,7 +92,7 @@ func (s supplemented) At(m *backtrace.Module, at offset) []backtrace.Symbol {
 
 // Named keeps to a failure in an image that was there: a new answer would lead to memory that the pack lacks.
 func (s supplemented) Named(m *backtrace.Module, name string) (offset, bool) {
-	if at, asked := s.recorded[m].names[name]; at != nil || asked && isWhole(s.recorded.Image(m)) {
+	if at, asked := s.recorded[m].names[name]; at != nil || asked && s.recorded.Image(m).IsWhole() {
 		return s.recorded.Named(m, name)
 	}
 	return s.symbols.Named(m, name)

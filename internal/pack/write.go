@@ -165,7 +165,7 @@ func (w *writer) lookups(stored *storedModule, l *lookups) {
 	if image := l.image; image != nil {
 		stored.Image = &storedImage{
 			Status: string(image.Status), Path: w.localPath(image.Path), ID: image.ID, Reason: w.reason(image.Reason),
-			File: w.file(l.file, isWhole(*image)),
+			File: w.file(l.file, image.IsWhole()),
 		}
 	}
 	wanted := slices.SortedFunc(maps.Keys(l.companions), func(a, b backtrace.Companion) int {
@@ -195,8 +195,4 @@ func (w *writer) file(f *tapedFile, whole bool) *storedFile {
 		w.mask.apply(kept, f.tape.source, func(address) bool { return false })
 	}
 	return &storedFile{Entry: w.add(kept), Size: f.Size(), Failure: f.failure}
-}
-
-func isWhole(image backtrace.Image) bool {
-	return image.Status == backtrace.Verified || image.Status == backtrace.Unverified
 }

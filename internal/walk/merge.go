@@ -11,7 +11,8 @@ import (
 // or what two tools printed. It keeps the order of the stacks that remain.
 func Merge(stacks []*Stack) []*Stack {
 	merged := make([]*Stack, 0, len(stacks))
-	// A log may hold thousands of stacks from one tool, and none need be held against another.
+	// One tool does not print a thread twice in one run: those are two crashes, or two moments. So a view is held
+	// only against the stacks of other tools, which also keeps a log with thousands of stacks cheap.
 	ofOtherTools, sorted := map[backtrace.Source][]*Stack{}, map[backtrace.Source]int{}
 	for _, view := range stacks {
 		if view.Thread.Pasted != nil {
@@ -54,10 +55,7 @@ func absorb(stacks []*Stack, view *Stack) bool {
 // likeness is 0 unless the two can be one thread, and otherwise grows with the evidence.
 func likeness(stack, view *Stack) int {
 	sameID := stack.Thread.ID == view.Thread.ID && view.Thread.ID != 0
-	otherID := !sameID && stack.Thread.ID != 0 && view.Thread.ID != 0
-	// One tool does not print a thread twice in one run: those are two crashes, or two moments.
-	sameTool := stack.Thread.Pasted != nil && stack.Thread.Pasted.Dialect == view.Pasted.Dialect
-	if otherID || sameTool {
+	if !sameID && stack.Thread.ID != 0 && view.Thread.ID != 0 {
 		return 0
 	}
 	shared := agreement(stack.Frames, view.Frames)

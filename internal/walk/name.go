@@ -139,8 +139,7 @@ func (t *Target) nativeFrames(s *site, frame report.Frame) []report.Frame {
 		return []report.Frame{frame}
 	}
 	// Without the image there is no telling whether it has a table.
-	status := t.ImageOf(s.module).Status
-	if !s.hasTable() && !s.outermost && (status == backtrace.Verified || status == backtrace.Unverified) {
+	if t.ImageOf(s.module).IsWhole() && !s.hasTable() && !s.outermost {
 		frame.NoCFI, frame.Stub = true, t.stubKind(s)
 	}
 	return withSymbols(frame, t.Symbols.At(s.module, s.offset()))

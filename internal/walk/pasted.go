@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 	"strings"
@@ -87,22 +88,15 @@ func (t *Target) nameRows(thread *backtrace.Thread) []Frame {
 		for i := range call {
 			frame := Frame{Frame: new(rowFrame(&call[i])), Row: &call[i], Registers: registers, Image: t.moduleOf(&call[i])}
 			frame.Interrupted = interrupted
-			if registers != nil || call[i].PC != nil {
-				frame.place(arch, call[i].PC, pc)
+			if word := cmp.Or(call[i].PC, pc); word != nil && (registers != nil || call[i].PC != nil) {
+				frame.At = frame.pcOf(arch, *word)
+				frame.PC = new(frame.At.Address())
 			}
 			frames = append(frames, t.identify(frame)...)
 		}
 		interrupted = call[len(call)-1].Kind == backtrace.Trampoline
 	}
 	return frames
-}
-
-// place sets the frame's pc to the first of the words that is known.
-func (f *Frame) place(arch backtrace.Arch, words ...*backtrace.Address) {
-	if i := slices.IndexFunc(words, func(word *backtrace.Address) bool { return word != nil }); i >= 0 {
-		f.At = f.pcOf(arch, *words[i])
-		f.PC = new(f.At.Address())
-	}
 }
 
 func (f *Frame) pcOf(arch backtrace.Arch, word backtrace.Address) backtrace.PC {

@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	pageSize = 0x1000
+	pageSize = elffile.SmallestPage
 	// A module of which only offsets are known gets a made-up base, so that its code can be looked up like any
 	// other's. No process has such an address.
 	firstMadeUpBase backtrace.Address = 1 << 62
