@@ -9,6 +9,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/stackstitch/stackstitch/internal/machine/paged"
 )
 
 const maxFiles = 1_000_000
@@ -21,7 +23,7 @@ func findFiles(ctx context.Context, inputs []string) ([]outcome, error) {
 		case len(found) >= maxFiles:
 			return fmt.Errorf("there are more than the limit of %d files", maxFiles)
 		case err != nil:
-			found = append(found, outcome{file: path, err: withoutPath(err)})
+			found = append(found, outcome{file: path, err: paged.WithoutPath(err)})
 		case !entry.IsDir():
 			if path == "-" {
 				path = "./-" // not standard input
@@ -49,18 +51,11 @@ func findFiles(ctx context.Context, inputs []string) ([]outcome, error) {
 func checkRegular(path string) error {
 	switch info, err := os.Stat(path); {
 	case err != nil:
-		return withoutPath(err)
+		return paged.WithoutPath(err)
 	case info.IsDir():
 		return errors.New("a link to a folder, which is followed only when it is named")
 	case !info.Mode().IsRegular():
-		return errors.New("not a regular file")
+		return paged.ErrNotRegular
 	}
 	return nil
-}
-
-func withoutPath(err error) error {
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return failure.Err
-	}
-	return err
 }

@@ -1,10 +1,10 @@
 package abi
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/machine/memory"
 )
 
@@ -116,7 +116,7 @@ func (a *ABI) StartsThread(m backtrace.Memory, registers *backtrace.Registers) b
 	}
 	var buffer [48]byte
 	code := string(buffer[:m.Read(pc.Address(), buffer[:])])
-	return slices.ContainsFunc(a.exits, func(exit string) bool { return strings.Contains(code, exit) })
+	return anyof.Contains(code, a.exits...)
 }
 
 func readCode(m backtrace.Memory, a backtrace.Address) string {

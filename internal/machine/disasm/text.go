@@ -3,6 +3,7 @@ package disasm
 import (
 	"fmt"
 	"strings"
+	"sync"
 
 	"golang.org/x/arch/arm/armasm"
 	"golang.org/x/arch/arm64/arm64asm"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 )
+
+// armDecoders guards armasm and arm64asm, which record in global variables the formats that they have decoded.
+var armDecoders sync.Mutex
 
 // String returns the instruction as assembly, in Intel's syntax for x64 and x86. One that has no name here
 // is given by its encoding.
@@ -21,6 +25,8 @@ func (in Instruction) String() string {
 	case in.Thumb:
 		return in.thumbText()
 	case in.arch == backtrace.ARM:
+		armDecoders.Lock()
+		defer armDecoders.Unlock()
 		if inst, err := armasm.Decode(in.code[:4], armasm.ModeARM); err == nil {
 			text = armasm.GNUSyntax(inst)
 		}
@@ -28,6 +34,8 @@ func (in Instruction) String() string {
 		if text = in.arm64ExtensionText(); text != "" {
 			return text
 		}
+		armDecoders.Lock()
+		defer armDecoders.Unlock()
 		if inst, err := arm64asm.Decode(in.code[:4]); err == nil {
 			text = strings.TrimSpace(arm64asm.GNUSyntax(inst))
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 const (
@@ -52,7 +53,7 @@ func isAnonymous(path string, deleted bool) bool {
 		return deleted // otherwise an ordinary file, in a folder that programs do run from
 	}
 	prefixes := []string{"/memfd:", "/dev/", "/SYSV", "/anon_hugepage", "/dmabuf:", "/[", "[", "anon_inode:", "socket:"}
-	return path == "" || slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(path, prefix) })
+	return path == "" || anyof.HasPrefix(path, prefixes...)
 }
 
 // identify sets the module's Base and ID. A file may be mapped flat as well as loaded, and Base is the

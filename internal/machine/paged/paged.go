@@ -8,11 +8,11 @@ import (
 )
 
 const (
-	pageSize = 4 << 10
+	pageSize = 2 << 10
 	// maxPages bounds the cache of one file, to 8 MiB.
-	maxPages = 2039 // a prime, so that stacks of equal size do not all compete for the same slots
+	maxPages = 4093 // a prime, so that stacks of equal size do not all compete for the same slots
 	// A read of this size gains nothing from the cache, and would push out pages that do.
-	directSize = 4 * pageSize
+	directSize = 16 << 10
 )
 
 // Reader is a file with a bounded cache of its pages. It is safe for concurrent use.

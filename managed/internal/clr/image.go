@@ -14,7 +14,7 @@ import (
 const (
 	// maxDataScan bounds each search of the runtime's writable data, which is about 600 KB.
 	maxDataScan = 8 << 20
-	pageSize    = 0x1000
+	pageSize    = elffile.SmallestPage
 )
 
 // runtimeImage is the runtime's module: from the dump where that has the bytes, and otherwise from the file.

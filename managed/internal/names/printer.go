@@ -3,6 +3,8 @@ package names
 import (
 	"strconv"
 	"strings"
+
+	"github.com/stackstitch/stackstitch/internal/machine/csharp"
 )
 
 const (
@@ -125,7 +127,7 @@ func (p *printer) variable(t *Type, scope *Method) {
 
 func (p *printer) named(t *Type, scope *Method, qualified bool) {
 	if t.Namespace == "System" {
-		if word := keyword(t.Name); word != "" {
+		if word := csharp.Keyword(t.Name); word != "" {
 			p.write(word)
 			return
 		}
@@ -214,20 +216,4 @@ func (p *printer) parameters(m *Method) {
 		p.typeName(&m.ParameterTypes[i], m, false)
 	}
 	p.write(")")
-}
-
-var keywords = [...]struct{ name, word string }{
-	{"Int32", "int"}, {"String", "string"}, {"Object", "object"}, {"Boolean", "bool"}, {"Void", "void"},
-	{"Char", "char"}, {"Byte", "byte"}, {"SByte", "sbyte"}, {"Int16", "short"}, {"UInt16", "ushort"},
-	{"UInt32", "uint"}, {"Int64", "long"}, {"UInt64", "ulong"}, {"IntPtr", "nint"}, {"UIntPtr", "nuint"},
-	{"Single", "float"}, {"Double", "double"}, {"Decimal", "decimal"},
-}
-
-func keyword(name string) string {
-	for _, k := range keywords {
-		if k.name == name {
-			return k.word
-		}
-	}
-	return ""
 }

@@ -4,7 +4,6 @@ package subject
 import (
 	"errors"
 	"io"
-	"os"
 	"path/filepath"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -29,18 +28,15 @@ func New(file backtrace.File, path string, options images.Options) *Image {
 // Examine keeps the image at path open while examine runs. Its companions are looked for beside it and in
 // places. A failure to open it is returned without the path.
 func Examine[R any](path string, places []string, examine func(*Image) (*R, error)) (*R, error) {
-	handle, size, err := open(path)
-	if failure, ok := errors.AsType[*os.PathError](err); ok {
-		return nil, failure.Err
-	} else if err != nil {
+	file, err := paged.Open(path)
+	if err != nil {
 		return nil, err
 	}
-	defer handle.Close()
+	defer file.Close()
 	if path, err = filepath.Abs(path); err != nil {
 		return nil, err
 	}
-	file := paged.New(handle, size)
-	image := New(file, path, images.Options{Paths: append([]string{path}, places...)})
+	image := New(file.Reader, path, images.Options{Paths: append([]string{path}, places...)})
 	defer image.Finder.Close()
 
 	result, err := examine(image)
@@ -49,18 +45,6 @@ func Examine[R any](path string, places []string, examine func(*Image) (*R, erro
 		return nil, failure
 	}
 	return result, err
-}
-
-func open(path string) (*os.File, int64, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, 0, err
-	}
-	if !info.Mode().IsRegular() {
-		return nil, 0, errors.New("not a regular file")
-	}
-	handle, err := os.Open(path)
-	return handle, info.Size(), err
 }
 
 // Assembly returns the assembly of a simple name, such as "System.Linq", or nil.
