@@ -22,8 +22,10 @@ func walkAll(ctx context.Context, targets []*walk.Target, gc bool) ([]*walk.Stac
 			stacks = append(stacks, &walk.Stack{Target: target, Thread: thread})
 		}
 	}
+	// A walker may wait long for debug information to be unpacked, and the others can use its processor meanwhile.
+	const walkersPerProcessor = 8
 	var walkers errgroup.Group
-	walkers.SetLimit(runtime.GOMAXPROCS(0))
+	walkers.SetLimit(walkersPerProcessor * runtime.GOMAXPROCS(0))
 	for _, stack := range stacks {
 		walkers.Go(func() error {
 			if ctx.Err() == nil {

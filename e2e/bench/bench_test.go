@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -68,25 +70,41 @@ func writeLog(b *testing.B, megabytes int) string {
 	return path
 }
 
-// race prints each contestant's median time, its ratio to the first's, and its peak memory.
+// race prints each contestant's median time, its ratio to the first's, and its peak memory. They take turns, so that
+// a machine whose speed drifts treats them alike.
 func race(b *testing.B, title string, contestants ...contestant) {
+	const rounds, turn = 9, 500 * time.Millisecond
+	times := make([][]float64, len(contestants))
+	runs := make([]int, len(contestants))
+	for i, c := range contestants {
+		warmUp := seconds(b, c, 1)[0]
+		runs[i] = max(1, int(turn.Seconds()/warmUp))
+	}
+	for range rounds {
+		for i, c := range contestants {
+			times[i] = append(times[i], seconds(b, c, runs[i])...)
+		}
+	}
+	fmt.Printf("\n%s\n", title)
+	for i, c := range contestants {
+		own := median(times[i])
+		fmt.Printf("  %-28s %8.1f ms %7.1fx %6d MB\n", c.name, own*1e3, own/median(times[0]), peakKilobytes(b, c)/1000)
+	}
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// seconds returns the time of each of a number of runs.
+func seconds(b *testing.B, c contestant, runs int) []float64 {
 	results := filepath.Join(b.TempDir(), "results.json")
 	// eu-stack exits with 1 when it cannot finish a stack.
-	hyperfine := []string{lab.Tool(b, "hyperfine"), "--shell=none", "--ignore-failure", "--warmup=2", "--export-json", results}
-	for _, c := range contestants {
-		hyperfine = append(hyperfine, "'"+strings.Join(c.command, "' '")+"'")
-	}
-	lab.Run(b, hyperfine...)
-	var measured struct{ Results []struct{ Median float64 } }
+	lab.Run(b, lab.Tool(b, "hyperfine"), "--shell=none", "--ignore-failure", "--runs", strconv.Itoa(runs), "--export-json", results,
+		"'"+strings.Join(c.command, "' '")+"'")
+	var measured struct{ Results []struct{ Times []float64 } }
 	data, err := os.ReadFile(results)
 	require.NoError(b, err)
 	require.NoError(b, json.Unmarshal(data, &measured))
-
-	fmt.Printf("\n%s\n", title)
-	for i, c := range contestants {
-		median := measured.Results[i].Median
-		fmt.Printf("  %-28s %8.1f ms %7.1fx %6d MB\n", c.name, median*1e3, median/measured.Results[0].Median, peakKilobytes(b, c)/1000)
-	}
+	return measured.Results[0].Times
 }
 
 // peakKilobytes asks GNU time, since a child of this process would be charged with this process's memory.

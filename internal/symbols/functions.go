@@ -19,10 +19,17 @@ const (
 
 // functions holds the code symbols of a module. A report asks about few addresses, so they are not sorted.
 type functions struct {
-	symbols []tableSymbol
-	code    []elffile.Range
+	tables []tableFunctions
+	code   []elffile.Range
 	// complete is set when local functions have symbols too, so that no function hides between two symbols.
 	complete bool
+	// room is how many more symbols may be kept.
+	room int
+}
+
+type tableFunctions struct {
+	table   *elffile.SymbolTable
+	symbols []elffile.Symbol
 }
 
 type tableSymbol struct {
@@ -30,10 +37,10 @@ type tableSymbol struct {
 	table *elffile.SymbolTable
 }
 
-func (s tableSymbol) end() backtrace.Offset { return s.Start + backtrace.Offset(s.Size) }
+func (s tableSymbol) name() string { return s.table.Name(s.Symbol) }
 
-func loadFunctions(symtabFile, image *elffile.File) *functions {
-	f := new(functions)
+func loadFunctions(symtabFile, image *elffile.File, limit int) *functions {
+	f := &functions{room: limit}
 	if symtabFile != nil {
 		f.code = symtabFile.Code()
 		f.add(symtabFile.Symtab())
@@ -50,16 +57,28 @@ func (f *functions) add(table *elffile.SymbolTable) {
 		return
 	}
 	const worthReserving = 1 << 16 // a damaged table may claim any length
-	f.symbols = slices.Grow(f.symbols, int(min(table.Len(), worthReserving)))
+	symbols := make([]elffile.Symbol, 0, min(table.Len(), worthReserving))
 	for s := range table.All() {
-		if len(f.symbols) == maxSymbols {
+		if len(symbols) == f.room {
 			f.complete = false
-			return
+			break
 		}
 		// Assembly may give a function a size and no type. Labels and mapping symbols have neither.
 		if s.IsFunction() || s.Type() == elf.STT_NOTYPE && s.Size > 0 && f.sectionOf(s.Start).End != 0 {
-			f.symbols = append(f.symbols, tableSymbol{s, table})
+			symbols = append(symbols, s)
 			f.complete = f.complete || s.Binding() == elf.STB_LOCAL
+		}
+	}
+	f.room -= len(symbols)
+	f.tables = append(f.tables, tableFunctions{table, symbols})
+}
+
+func (f *functions) all(yield func(tableSymbol) bool) {
+	for _, t := range f.tables {
+		for _, s := range t.symbols {
+			if !yield(tableSymbol{s, t.table}) {
+				return
+			}
 		}
 	}
 }
@@ -76,33 +95,13 @@ func (f *functions) sectionOf(offset backtrace.Offset) elffile.Range {
 // at returns the function that covers an offset. Where the linker folded several C++ functions into one,
 // described is the one whose lines the debug information gives.
 func (f *functions) at(offset backtrace.Offset, described string) (elffile.Function, bool) {
-	// gap is the stretch around the offset in which no symbol starts or ends.
-	gap := f.sectionOf(offset)
-	var covering *tableSymbol
-	for i := range f.symbols {
-		switch s := &f.symbols[i]; {
-		case s.Start > offset:
-			gap.End = min(gap.End, s.Start)
-		case s.end() <= offset:
-			gap.Start = max(gap.Start, s.Start, s.end())
-		case covering == nil || s.Start > covering.Start || s.Start == covering.Start && s.Size < covering.Size:
-			covering = s
-		}
-	}
-
-	var size uint64
-	bounds := gap // which a symbol without a size may fill
-	if covering != nil {
-		size, bounds = covering.Size, elffile.Range{Start: covering.Start, End: covering.end()}
-	} else if !f.complete || gap.End == 0 {
-		return elffile.Function{}, false
+	symbols, bounds := f.covering(offset)
+	if symbols == nil && f.complete {
+		symbols, bounds = f.unsizedBefore(offset)
 	}
 	var aliases []alias
-	for _, s := range f.symbols {
-		if s.Start != bounds.Start || s.Size != size || len(aliases) == maxAliases {
-			continue
-		}
-		if name := s.table.Name(s.Symbol); name == described && isMangled(name) {
+	for _, s := range symbols {
+		if name := s.name(); name == described && isMangled(name) {
 			return elffile.Function{Name: name, Range: bounds}, true
 		} else if name != "" {
 			aliases = append(aliases, alias{name, s.Binding()})
@@ -114,12 +113,52 @@ func (f *functions) at(offset backtrace.Offset, described string) (elffile.Funct
 	return elffile.Function{Name: slices.MinFunc(aliases, compareAliases).name, Range: bounds}, true
 }
 
+// covering returns the symbols of the innermost function whose size reaches an offset.
+func (f *functions) covering(offset backtrace.Offset) (symbols []tableSymbol, bounds elffile.Range) {
+	for _, t := range f.tables {
+		for i := range t.symbols {
+			s := &t.symbols[i]
+			if uint64(offset-s.Start) >= s.Size { // one test, which seldom fails, rules out nearly all
+				continue
+			}
+			switch own := (elffile.Range{Start: s.Start, End: s.Start + backtrace.Offset(s.Size)}); {
+			case own.Start > offset, own.End <= offset: // the size is damaged, and wraps around
+			case symbols == nil, own.Start > bounds.Start, own.Start == bounds.Start && own.End < bounds.End:
+				symbols, bounds = append(symbols[:0], tableSymbol{*s, t.table}), own
+			case own == bounds && len(symbols) < maxAliases:
+				symbols = append(symbols, tableSymbol{*s, t.table})
+			}
+		}
+	}
+	return symbols, bounds
+}
+
+// unsizedBefore returns the symbols without a size that begin the gap around an offset that no symbol covers.
+func (f *functions) unsizedBefore(offset backtrace.Offset) (symbols []tableSymbol, gap elffile.Range) {
+	if gap = f.sectionOf(offset); gap.End == 0 {
+		return nil, gap
+	}
+	for s := range f.all {
+		if s.Start > offset {
+			gap.End = min(gap.End, s.Start)
+		} else {
+			gap.Start = max(gap.Start, s.Start, s.Start+backtrace.Offset(s.Size))
+		}
+	}
+	for s := range f.all {
+		if s.Start == gap.Start && s.Size == 0 && len(symbols) < maxAliases {
+			symbols = append(symbols, s)
+		}
+	}
+	return symbols, gap
+}
+
 // demangledAs finds the one C++ function that has a qualified name. An overloaded name is not found.
 func (f *functions) demangledAs(qualified string) place {
 	unqualified, _, _ := strings.Cut(qualified[strings.LastIndex(qualified, "::")+2:], "<")
 	var found place
-	for _, s := range f.symbols {
-		name := s.table.Name(s.Symbol)
+	for s := range f.all {
+		name := s.name()
 		if !isMangled(name) || !strings.Contains(name, unqualified) {
 			continue
 		}

@@ -71,7 +71,7 @@ func openModule(images backtrace.Images, of *backtrace.Module) *module {
 		}
 		return debuginfo.Open(m.debugFile())
 	})
-	m.functions = sync.OnceValue(func() *functions { return loadFunctions(m.symtabFile(), m.image) })
+	m.functions = sync.OnceValue(func() *functions { return loadFunctions(m.symtabFile(), m.image, maxSymbols) })
 	return m
 }
 

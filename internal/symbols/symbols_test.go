@@ -112,6 +112,20 @@ func TestSymbolTables(t *testing.T) {
 	assert.Empty(t, New(files{}).At(anyModule, 1))
 }
 
+func TestSymbolsPastTheLimitAreLeftOut(t *testing.T) {
+	debug := openELF(bytes.NewReader(read(t, fixtures, "x64.debug")))
+	image := openELF(bytes.NewReader(read(t, fixtures, "x64-stripped.elf")))
+	whole := loadFunctions(debug, image, maxSymbols)
+	require.True(t, whole.complete)
+	require.Len(t, whole.tables, 2)
+
+	// The limit is reached in the second table.
+	limit := len(slices.Collect(whole.all)) - 1
+	cut := loadFunctions(debug, image, limit)
+	assert.Len(t, slices.Collect(cut.all), limit)
+	assert.False(t, cut.complete, "a symbol without a size must not claim the code of one that was left out")
+}
+
 func TestPLT(t *testing.T) {
 	for name, entrySize := range map[string]backtrace.Offset{"x64-stripped.elf": 16, "arm.elf": 12} {
 		image := read(t, fixtures, name)

@@ -12,6 +12,7 @@ type Map[K comparable, V any] struct {
 type entry[V any] struct {
 	once  sync.Once
 	value V
+	done  bool
 }
 
 // Get returns the value of key, and calls compute if this is the first time. Other keys are not held up
@@ -23,7 +24,9 @@ func (m *Map[K, V]) Get(key K, compute func() V) V {
 	if e == nil {
 		e = m.add(key)
 	}
-	e.once.Do(func() { e.value = compute() })
+	if e.once.Do(func() { e.value, e.done = compute(), true }); !e.done {
+		return compute() // it panicked, which must not pass for a result
+	}
 	return e.value
 }
 

@@ -177,7 +177,8 @@ func readLength(c *cursor.Cursor) (end int64, offsetSize int) {
 }
 
 func (d *Info) readAranges() []span {
-	var spans []span
+	const usualSetSize, worthReserving = 48, 1 << 16 // most units are one range
+	spans := make([]span, 0, min(d.aranges.Size()/usualSetSize, worthReserving))
 	c, work, wordSize := cursor.At(d.aranges, 0), newBudget(), d.file.WordSize
 	for work.spend(c, keptCost) {
 		start := c.Offset()

@@ -4,6 +4,7 @@ import (
 	"debug/dwarf"
 	"fmt"
 	"io"
+	"slices"
 	"sync"
 
 	"github.com/stackstitch/stackstitch/internal/machine/cursor"
@@ -129,22 +130,24 @@ func (d *Info) readUnit(start int64, work *budget) (*unit, error) {
 func (d *Info) readAbbreviations(at int64, work *budget) map[uint64]*abbreviation {
 	table := map[uint64]*abbreviation{}
 	c := cursor.At(d.abbrev, at)
+	var attributes []attribute
 	for code := c.ULEB(); code != 0; code = c.ULEB() {
 		shape := &abbreviation{tag: dwarf.Tag(c.ULEB()), hasChildren: c.U8() != 0}
+		attributes = attributes[:0]
 		for {
 			a := attribute{name: dwarf.Attr(c.ULEB()), form: form(c.ULEB())}
 			if a.form == formImplicitConst {
 				a.constant = c.SLEB()
 			}
-			if len(shape.attributes) == maxAttributes || !work.spend(c, keptCost/4) {
+			if len(attributes) == maxAttributes || !work.spend(c, keptCost/4) {
 				return table
 			}
 			if a.form == 0 {
 				break
 			}
-			shape.attributes = append(shape.attributes, a)
+			attributes = append(attributes, a)
 		}
-		table[code] = shape
+		shape.attributes, table[code] = slices.Clone(attributes), shape
 	}
 	return table
 }

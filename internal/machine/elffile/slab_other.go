@@ -1,0 +1,5 @@
+//go:build !linux
+
+package elffile
+
+func newSlab(size int) []byte { return make([]byte, size) }
