@@ -81,6 +81,7 @@ func (d *dossier) read(ctx context.Context, names []string, options Options) err
 			return fmt.Errorf("%s: %w", in.Name, err)
 		}
 		d.crash.Messages = append(d.crash.Messages, crash.Messages...)
+		d.crash.RunTogether = cmp.Or(d.crash.RunTogether, crash.RunTogether)
 		if err := d.add(in.Name, crash.Processes); err != nil {
 			return err
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/google/renameio/v2/maybe"
 
+	"github.com/stackstitch/stackstitch/internal/machine/paged"
 	"github.com/stackstitch/stackstitch/internal/pack"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
@@ -34,10 +35,7 @@ func Pack(ctx context.Context, inputs []string, options Options, path string) er
 	}
 	if err := maybe.WriteFile(path, data, 0o666); err != nil {
 		// The error names the temporary file.
-		if failure, ok := errors.AsType[*fs.PathError](err); ok {
-			err = failure.Err
-		}
-		return fmt.Errorf("%s: the pack cannot be written: %w", path, err)
+		return fmt.Errorf("%s: the pack cannot be written: %w", path, paged.WithoutPath(err))
 	}
 	return nil
 }
@@ -56,7 +54,7 @@ func (d *dossier) pack(ctx context.Context) ([]byte, error) {
 	if d.fetcher != nil {
 		circumstances.Fetched, circumstances.FetchFailures = true, d.fetcher.Failures()
 	}
-	return recorder.Finish(made, d.crash.Messages, circumstances)
+	return recorder.Finish(made, &d.crash, circumstances)
 }
 
 func walkSources(s pack.Sources) walk.Sources {

@@ -7,6 +7,8 @@ type Crash struct {
 	Processes []*Process
 	// Messages are the lines outside any stack that bear on the cause, in input order.
 	Messages []Message
+	// RunTogether is a line of the input that seems to be several whose breaks were lost, or 0.
+	RunTogether int
 }
 
 // Process is one address space. Stacks share a Process only where the input shows that they do.

@@ -63,7 +63,7 @@ type Frame struct {
 	Inlined bool
 	// Blamed is set on the row that an earlier report, which had more to go on, pointed at.
 	Blamed bool
-	// Repeats is the count of a "Repeated N times" block that holds this row.
+	// Repeats is the count of a "Repeated N times" block that holds this row, or the row's own count.
 	Repeats int
 	// Info is what gdb's "info frame" said of this frame.
 	Info *FrameInfo
@@ -88,7 +88,9 @@ type FrameInfo struct {
 // Exception is a managed exception.
 type Exception struct {
 	Type, Message string
-	Inner         *Exception
+	// Frames is the exception's own trace, where the text gives it apart from the stack.
+	Frames []Frame
+	Inner  *Exception
 }
 
 // Listing is a run of pasted disassembly.

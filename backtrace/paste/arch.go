@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // archVotes weighs the evidence for each architecture.
@@ -38,7 +39,7 @@ func archMarks() (marks []string) {
 
 func (votes archVotes) addNames(text string, weight int64) {
 	for _, names := range archNames {
-		if containsAny(text, names.words...) {
+		if anyof.Contains(text, names.words...) {
 			votes[names.arch] += weight
 		}
 	}

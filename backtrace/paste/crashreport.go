@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads createdump's crashreport.json. It goes from key to key and not through a JSON decoder, because
@@ -36,7 +37,7 @@ func startCrashReport(p *parser) func(line) bool { return (&crashReportReader{pa
 
 func (r *crashReportReader) read(l line) bool {
 	continues := r.report != nil && r.skipped <= maxInterleaved && strings.ContainsAny(l.body[:1], `"{}[]`) && r.processes[len(r.processes)-1] == r.report
-	if !continues && !containsAny(l.body, `"protocol_version"`, `"is_managed"`, `"native_address"`) {
+	if !continues && !anyof.Contains(l.body, `"protocol_version"`, `"is_managed"`, `"native_address"`) {
 		return false
 	}
 	took := l.body == "{"

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file follows a debugger's session, for the dialects of gdb, lldb and SOS: which process and thread
@@ -63,7 +64,7 @@ var (
 )
 
 func readPrompt(p *parser, l line) bool {
-	if !hasAnyPrefix(l.body, "(gdb)", "(lldb)", "pwndbg>", "gef➤", "gdb-peda$") {
+	if !anyof.HasPrefix(l.body, "(gdb)", "(lldb)", "pwndbg>", "gef➤", "gdb-peda$") {
 		return false
 	}
 	source := gdbSource

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads the disassembly of gdb and lldb.
@@ -33,7 +34,7 @@ func startDisassembly(p *parser) func(line) bool {
 	var owner *process
 	var last backtrace.Address
 	return func(l line) bool {
-		row, current := l.body, hasAnyPrefix(l.body, "=>", "->")
+		row, current := l.body, anyof.HasPrefix(l.body, "=>", "->")
 		if current {
 			row = strings.TrimLeft(row[2:], " \t")
 		}

@@ -1,6 +1,7 @@
 package paste
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -43,7 +44,7 @@ func (r *dotnetReader) read(l line) bool {
 		if open == nil {
 			open = r.begin(l)
 		}
-		frame.Repeats = r.repeats
+		frame.Repeats = cmp.Or(frame.Repeats, r.repeats)
 		r.add(open, frame, l)
 		return true
 	}
@@ -94,7 +95,7 @@ func (r *dotnetReader) readHeader(l line) bool {
 	case fatal && (h == nil || !h.fatal || h.outer != nil || len(h.lines) > 2):
 		h = &exceptionHeader{fatal: true}
 	case fatal:
-	case h != nil && (hasAnyPrefix(rest, "--->", "---- ", "-------- ") || h.fatal && h.outer == nil && len(h.lines) <= 2):
+	case h != nil && (startsInnerException(rest) || h.fatal && h.outer == nil && len(h.lines) <= 2):
 	case parseException(rest, false) != nil && (h == nil || !h.fatal || l.afterBlank):
 		h = &exceptionHeader{}
 	case h == nil:
@@ -170,6 +171,11 @@ func parseManagedFrame(l line, inTrace bool) (frame backtrace.Frame, ok bool) {
 	}
 	if m := monoMethod(call); m != nil && isAt {
 		return backtrace.Frame{Kind: backtrace.Managed, Function: m[1] + "." + m[2], FunctionOffset: hexOffset(m[3])}, true
+	}
+	if isAt && (inTrace || l.indent() > 1) {
+		if demystified, ok := parseDemystified(call); ok {
+			return demystified, true
+		}
 	}
 	if strings.HasPrefix(call, "(wrapper ") {
 		_, call, _ = strings.Cut(call, ") ")

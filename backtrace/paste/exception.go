@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // maxHeaderLines is how many lines of messages may stand between the start of an exception and its first frame.
@@ -62,7 +63,7 @@ func parseException(text string, sure bool) *backtrace.Exception {
 // add reads one more line of the header, of which text is the part after any fatal intro.
 func (h *exceptionHeader) add(l line, text string) {
 	h.lines = append(h.lines, l)
-	isInner := hasAnyPrefix(text, "--->", "---- ", "-------- ")
+	isInner := startsInnerException(text)
 	if isInner {
 		text = strings.TrimLeft(text, "-> ")
 	}
@@ -81,4 +82,8 @@ func (h *exceptionHeader) add(l line, text string) {
 			h.innermost.Message = strings.TrimSpace(h.innermost.Message + "\n" + part)
 		}
 	}
+}
+
+func startsInnerException(text string) bool {
+	return anyof.HasPrefix(text, "--->", "---- ", "-------- ")
 }

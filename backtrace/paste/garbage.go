@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // lowestCode is the least address that Linux maps.
@@ -73,8 +74,8 @@ func (s *stack) isStackWord(frame *backtrace.Frame, jitted backtrace.Address) bo
 
 func isDataSymbol(name string) bool {
 	member := name[strings.LastIndexByte(name, ':')+1:]
-	return hasAnyPrefix(name, "vtable for ", "typeinfo ", "VTT for ", "guard variable ", "main_arena", "_rtld_global", "_GLOBAL_OFFSET_TABLE_",
+	return anyof.HasPrefix(name, "vtable for ", "typeinfo ", "VTT for ", "guard variable ", "main_arena", "_rtld_global", "_GLOBAL_OFFSET_TABLE_",
 		"_IO_2_1_", "__bss_start", "__libc_stack_end") ||
 		// The runtime's globals are g_pName and s_Name; GLib's functions are g_name.
-		hasAnyPrefix(member, "g_", "s_", "m_") && strings.ToLower(member) != member
+		anyof.HasPrefix(member, "g_", "s_", "m_") && strings.ToLower(member) != member
 }

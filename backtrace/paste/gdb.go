@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 func init() {
@@ -51,7 +52,7 @@ func readGDB(p *parser, l line) bool {
 		return true
 	}
 	return readGDBStop(p, l) || readGDBThread(p, l) || readGDBValue(p, l) ||
-		hasAnyPrefix(l.body, "No locals.", "No symbol table info", "[New ", "[Thread ")
+		anyof.HasPrefix(l.body, "No locals.", "No symbol table info", "[New ", "[Thread ")
 }
 
 func breakOf(reason string) backtrace.Break {
@@ -131,7 +132,7 @@ func readGDBStop(p *parser, l line) bool {
 // readGDBStopFrame reads the frame without a number that follows the notice of a signal.
 func readGDBStopFrame(p *parser) {
 	l := p.peek()
-	if !strings.HasPrefix(l.body, "0x") && (l.Notable && !strings.Contains(l.body, ") at ") || !containsAny(l.body, " () ", "=")) {
+	if !strings.HasPrefix(l.body, "0x") && (l.Notable && !strings.Contains(l.body, ") at ") || !anyof.Contains(l.body, " () ", "=")) {
 		return
 	}
 	if _, _, ok := parseGDBFrame(l.body); !ok || strings.HasPrefix(l.body, "#") {
@@ -148,7 +149,7 @@ func readGDBStopFrame(p *parser) {
 // readGDBThread reads the heading of a thread's stack, or the notice that a thread was selected.
 func readGDBThread(p *parser, l line) bool {
 	heading, selection := gdbHeading(l.body), []string(nil)
-	if hasAnyPrefix(l.body, "[Switching", "[Current") {
+	if anyof.HasPrefix(l.body, "[Switching", "[Current") {
 		selection = gdbSelection(l.body)
 	}
 	if heading == nil && selection == nil {

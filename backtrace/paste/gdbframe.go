@@ -5,6 +5,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/backtrace/paste/internal/clean"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // maxContinuations is over how many more lines a frame may run. What follows them is left out of it.
@@ -14,6 +15,9 @@ const maxContinuations = 200
 func (p *parser) wholeGDBRow(row string) string {
 	for range maxContinuations {
 		next := p.peek()
+		if next.indent() > 0 && isGDBPlace(next.body) {
+			row = upToPlace(row)
+		}
 		if next.body == "" || !continuesGDBRow(row, next) {
 			break
 		}
@@ -28,22 +32,35 @@ func (p *parser) wholeGDBRow(row string) string {
 	return row
 }
 
+// isGDBPlace reports whether text is the end of a frame: its source line or its library.
+func isGDBPlace(text string) bool {
+	if source, ok := strings.CutPrefix(text, "at "); ok {
+		_, _, isLocation := cutLocation(withoutRemark(source))
+		return isLocation && !clean.StartsRow(text)
+	}
+	library, ok := strings.CutPrefix(text, "from ")
+	return ok && anyof.Contains(library, "/", ".so")
+}
+
+// upToPlace drops what someone has typed after the arguments of a row whose place is on the next line.
+func upToPlace(row string) string {
+	_, after, whole := cutGDBCall(new(backtrace.Frame), row)
+	if !whole || anyof.HasPrefix(strings.TrimSpace(after), "at ", "from ") {
+		return row
+	}
+	return strings.TrimSuffix(row, after)
+}
+
 func continuesGDBRow(row string, next line) bool {
-	if strings.HasSuffix(row, ")") {
-		if source, ok := strings.CutPrefix(next.body, "at "); ok {
-			_, _, isLocation := cutLocation(source)
-			return isLocation && !clean.StartsRow(next.body)
-		}
-		if library, ok := strings.CutPrefix(next.body, "from "); ok {
-			return containsAny(library, "/", ".so")
-		}
+	if strings.HasSuffix(row, ")") && anyof.HasPrefix(next.body, "at ", "from ") {
+		return isGDBPlace(next.body)
 	}
 	if clean.StartsRow(next.body) {
 		return false
 	}
 	start := argumentsStart(row)
 	if start < 0 {
-		isName := !strings.HasSuffix(row, ")") && !containsAny(row, ") at ", ") from ")
+		isName := !strings.HasSuffix(row, ")") && !anyof.Contains(row, ") at ", ") from ")
 		return strings.HasSuffix(row, "(") || isName && (strings.HasPrefix(next.body, "()") || argumentsStart(next.body) == 0)
 	}
 	if _, _, closed := cutArguments(row[start:]); closed || gdbPlace(row) != nil {
@@ -54,6 +71,16 @@ func continuesGDBRow(row string, next line) bool {
 
 // gdbPlace finds the end of a frame whose arguments are too damaged to be followed to their close.
 var gdbPlace = guarded(") ", `\)( at \S+:\d+| from /\S+)$`)
+
+// remarked matches a library or a source line that someone has typed words after.
+var remarked = guarded(" ", `^(from .*?\.(?:so(?:\.\d+)*|dylib)(?: \(deleted\))?|.*?\.\w+:\d+(?: from \S+)?)(?: [^/]*)?$`)
+
+func withoutRemark(place string) string {
+	if m := remarked(place); m != nil {
+		return m[1]
+	}
+	return place
+}
 
 // parseGDBFrame reads "0x7f31 in name (arguments) at file:line", and also returns the address as printed.
 func parseGDBFrame(row string) (frame backtrace.Frame, pc string, ok bool) {
@@ -77,7 +104,7 @@ func parseGDBFrame(row string) (frame backtrace.Frame, pc string, ok bool) {
 		return frame, pc, false
 	}
 	setSymbol(&frame, symbol)
-	place = strings.TrimSpace(place)
+	place = withoutRemark(strings.TrimSpace(place))
 	if library, found := strings.CutPrefix(place, "from "); found {
 		frame.Module = strings.TrimPrefix(strings.TrimSpace(library), "target:")
 		if whole := strings.TrimRight(frame.Module, chopMarks); whole != frame.Module {
@@ -99,7 +126,7 @@ func parseGDBFrame(row string) (frame backtrace.Frame, pc string, ok bool) {
 func cutGDBCall(frame *backtrace.Frame, row string) (symbol, place string, whole bool) {
 	if start := argumentsStart(row); start > 0 {
 		frame.Arguments, place, whole = cutArguments(row[start:])
-		if place != "" && !hasAnyPrefix(strings.TrimSpace(place), "at ", "from ") || !whole {
+		if place != "" && !anyof.HasPrefix(strings.TrimSpace(place), "at ", "from ") || !whole {
 			if m := gdbPlace(row); m != nil {
 				place, whole = m[1], true
 			}

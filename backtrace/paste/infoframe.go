@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 func init() { register(dialect{rank: distinct, start: stateless(readInfoFrame)}) }
@@ -41,8 +42,8 @@ func readInfoFrame(p *parser, l line) bool {
 	rows := []string{l.body}
 	for range attention {
 		next := p.peek().body
-		if !hasAnyPrefix(next, "pc = ", "rip = ", "eip = ", "saved ", "(", "in ", "Outermost", "called by", "caller of", "inlined into", "tail call") ||
-			hasAnyPrefix(next, "(gdb)") {
+		if !anyof.HasPrefix(next, "pc = ", "rip = ", "eip = ", "saved ", "(", "in ", "Outermost", "called by", "caller of", "inlined into", "tail call") ||
+			anyof.HasPrefix(next, "(gdb)") {
 			break
 		}
 		p.next()

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads what the kernel logs of a process's fault. Each fault is a process with one frame.
@@ -194,7 +195,7 @@ func (r *kernelReader) readARM(l line) bool {
 		if r.fault.Signal.Address = address(m[2]); strings.Contains(m[1], "alignment") {
 			r.fault.Signal.Code = new(misaligned)
 		}
-	} else if m := kernelARMFault(l.body); m != nil && containsAny(m[3], "0x") {
+	} else if m := kernelARMFault(l.body); m != nil && anyof.Contains(m[3], "0x") {
 		r.begin(l, m[1], m[2], armSignal(m[3]))
 		r.addMapped(m[4:], nil)
 	} else if m := kernelFatal(l.body); m != nil {

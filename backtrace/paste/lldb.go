@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 func init() {
@@ -107,11 +108,11 @@ func lldbSignalOf(name, text string) *backtrace.Signal {
 		signal.Address = address(m[1])
 	}
 	switch {
-	case containsAny(text, ": invalid address", "address not mapped"):
+	case anyof.Contains(text, ": invalid address", "address not mapped"):
 		signal.Code = new(notMapped)
-	case containsAny(text, "address access protected", "invalid permissions"):
+	case anyof.Contains(text, "address access protected", "invalid permissions"):
 		signal.Code = new(notPermitted)
-	case containsAny(text, "illegal alignment"):
+	case anyof.Contains(text, "illegal alignment"):
 		signal.Code = new(misaligned)
 	}
 	return signal

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // messageKind is a family of lines that bear on the cause of a crash.
@@ -86,7 +87,7 @@ type messages struct {
 
 // consider keeps l if it bears on the cause.
 func (m *messages) consider(l line) bool {
-	if hasAnyPrefix(l.body, m.details...) {
+	if anyof.HasPrefix(l.body, m.details...) {
 		m.add(l, false)
 		return true
 	}
@@ -95,7 +96,7 @@ func (m *messages) consider(l line) bool {
 		return false
 	}
 	for _, kind := range messageKinds {
-		if containsAny(l.body, kind.words...) && (kind.match == nil || kind.match(l.body) != nil) {
+		if anyof.Contains(l.body, kind.words...) && (kind.match == nil || kind.match(l.body) != nil) {
 			m.add(l, kind.fatal)
 			m.details = kind.details
 			return true

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/backtrace/paste"
 )
 
 const lldbStack = `* thread #1, name = 'kiln', stop reason = signal SIGSEGV
@@ -122,4 +123,55 @@ func TestMacOSHeader(t *testing.T) {
 		"Thread 0 Crashed:\n0   libglaze.dylib   0x0000000104a412c0 mix + 44").Processes[0]
 	assert.Equal(t, backtrace.ARM64, process.Arch)
 	assert.Equal(t, new(backtrace.Address(0x18)), process.Signal.Address)
+}
+
+func TestRemarksAfterAPlace(t *testing.T) {
+	for place, want := range map[string]backtrace.Frame{
+		" from /opt/liba.so any idea?":          {Module: "/opt/liba.so"},
+		"\n   from /opt/liba.so.1.2 <- ours":    {Module: "/opt/liba.so.1.2"},
+		" from /opt/My App/liba.so":             {Module: "/opt/My App/liba.so"},
+		" from /opt/v1.so old/liba.so":          {Module: "/opt/v1.so old/liba.so"},
+		" odd (to me)\n   from /opt/liba.so":    {Module: "/opt/liba.so"},
+		" this one\n    at a.c:12":              {File: "a.c", Line: 12},
+		" from /opt/my program":                 {Module: "/opt/my program"},
+		" at a.c:12 called from main, I think":  {File: "a.c", Line: 12},
+		"\n    at my dir/a.c:12 this looks odd": {File: "my dir/a.c", Line: 12},
+		" at a.c:12 from /opt/liba.so why?":     {File: "a.c", Line: 12, Module: "/opt/liba.so"},
+	} {
+		got := threadsOf(read(t, "#0  0x00007f31aa0412c0 in mix ()"+place+"\n"))[0].Pasted.Frames[0]
+		assert.Equal(t, want, backtrace.Frame{Module: got.Module, File: got.File, Line: got.Line}, place)
+	}
+}
+
+func TestDemystifiedRows(t *testing.T) {
+	for row, want := range map[string]backtrace.Frame{
+		"async Task<Dictionary<string, int>> Kiln.Oven.Heat<T>(T value) in /src/Oven.cs:line 30": {
+			Function: "Kiln.Oven.Heat<T>", Parameters: "(T value)", File: "/src/Oven.cs", Line: 30,
+		},
+		`(string name, bool) Kiln.Oven.Probe((int, int) at)+() => { } [0] in C:\Kiln (old)\Oven.cs:line 20`: {
+			Function: "Kiln.Oven.Probe", Parameters: "((int, int) at)+() => { } [0]", File: `C:\Kiln (old)\Oven.cs`, Line: 20,
+		},
+		"ref int Kiln.Shelf<K, V>.Run(ref int x)+Local(int y) x 12": {Function: "Kiln.Shelf<K, V>.Run", Parameters: "(ref int x)+Local(int y)", Repeats: 12},
+		"string string.Join(string separator, string[] values)":     {Function: "System.String.Join", Parameters: "(string separator, string[] values)"},
+		"new Kiln.Oven(Action done)":                                {Function: "Kiln.Oven..ctor", Parameters: "(Action done)"},
+		"static Kiln.Oven()":                                        {Function: "Kiln.Oven..cctor", Parameters: "()"},
+	} {
+		want.Kind, want.InputLine = backtrace.Managed, 2
+		got := threadsOf(read(t, "System.IO.IOException: no\n   at "+row+"\n"))[0].Pasted.Frames
+		assert.Equal(t, []backtrace.Frame{want}, got, row)
+	}
+}
+
+// A text that was flattened to one line may lose frames, but never silently.
+func TestLostLineBreaksAreNamed(t *testing.T) {
+	for name, text := range examples(t, "*.txt") {
+		whole := read(t, text)
+		assert.Zero(t, whole.RunTogether, name)
+		flat, err := paste.Read(strings.NewReader(strings.Join(strings.Fields(text), " ")), paste.Options{})
+		if err != nil {
+			assert.ErrorContains(t, err, "line breaks", name)
+		} else if flat.RunTogether == 0 {
+			assert.Equal(t, outline(whole), outline(flat), name)
+		}
+	}
 }

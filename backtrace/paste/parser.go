@@ -10,6 +10,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/backtrace/paste/internal/clean"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // A dialect reads the output of one tool. Its file registers it, and nothing else names it.
@@ -169,7 +170,7 @@ func (p *parser) peek() line {
 
 // isProse tells a person's words from a debugger's chatter and a program's values, roughly.
 func isProse(l line) bool {
-	return !l.Notable && !containsAny(l.body, " = ", "=0") && (strings.Count(l.body, " ") >= 2 || strings.HasSuffix(l.body, ":"))
+	return !l.Notable && !anyof.Contains(l.body, " = ", "=0") && (strings.Count(l.body, " ") >= 2 || strings.HasSuffix(l.body, ":"))
 }
 
 // resource is something of which a paste can make the parser keep any amount.

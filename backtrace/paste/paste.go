@@ -37,8 +37,11 @@ func Read(r io.Reader, options Options) (*backtrace.Crash, error) {
 	case !p.sawText:
 		return nil, fmt.Errorf("%w: the input is empty; %s", ErrNoCrash, expected)
 	}
-	crash := &backtrace.Crash{Processes: p.assemble(options.Arch), Messages: p.messages.inOrder()}
+	crash := &backtrace.Crash{Processes: p.assemble(options.Arch), Messages: p.messages.inOrder(), RunTogether: p.lines.RunTogether()}
 	if len(crash.Processes) == 0 && !p.messages.fatal && !p.sawTool && len(p.infos) == 0 {
+		if crash.RunTogether != 0 {
+			return nil, fmt.Errorf("%w in the text, which seems to have lost its line breaks: copy it again from where it was printed", ErrNoCrash)
+		}
 		return nil, fmt.Errorf("%w in the text: %s", ErrNoCrash, expected)
 	}
 	return crash, nil

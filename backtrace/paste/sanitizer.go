@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads the reports of AddressSanitizer and its kin.
@@ -91,7 +92,7 @@ func parseSanitizerFrame(row string) (frame backtrace.Frame, ok bool) {
 		frame.PC = address(pc)
 		row, named = strings.CutPrefix(row, "in ")
 	}
-	if containsAny(row, ") at ", ") from ", "=", " ()") || !strings.HasSuffix(row, ")") && (frame.PC == nil || !named) {
+	if anyof.Contains(row, ") at ", ") from ", "=", " ()") || !strings.HasSuffix(row, ")") && (frame.PC == nil || !named) {
 		return frame, false
 	}
 	if strings.HasSuffix(row, ")") {

@@ -78,6 +78,7 @@ var shapes = []struct{ name, text, want string }{
 	{"JIT frames that are all code", shortStack + "#2  0x00007f3130a17f00 in ?? ()\n#3  0x00007f31ab000010 in CallDescrWorkerInternal () from /libcoreclr.so\n", "glaze_mix unknown unknown CallDescrWorkerInternal"},
 	{"renumbered rows", "#0  a () at a.c:1\nacme/oven#5120 0x00007f31aa0412c0 in b () at a.c:2\nacme/kiln#2  0x00007f31aa0412d0 in c () at a.c:3\n", "a@1 b@2 c@3"},
 	{"rows run together", "#0  0x00007f31aa0412c0 in a () from /opt/kiln/liba.so#1  0x00007f31aa0412d0 in b () at b.c:18     #2  0x00007f3130a17e52 in ?? ()", "a b@18 unknown"},
+	{"a listing run together", "#0  0x6d8d53a6 in a () at a.c:1 (gdb) disas 0x6d8d539a <+2>: sub sp, #8    0x6d8d539c <+4>: mov r4, r0", "a@1"},
 	{"marked up", "´#0  0x00007f31aa0412c0 in a () at a.c:1\n\n**#1  0x00007f31aa0412d0 in b (v=0x1) at b.c:2** <-- here\n...\n\"#7  0x00007f31aa0412e0 in c () at c.c:3\",\n#8  0x00007f31aa0412f0 in lo               ng () at d.c:4´", "a@1 b@2 c@3 long@4"},
 	{"pager", "#0  0x00007f31aa0412c0 in a (x=1, \n--Type <RET> for more, q to quit, c to continue without paging--c\n    y=2) at a.c:1\n---Type <return> to continue, or q <return> to quit---#1  0x00007f31aa0412d0 in b () at b.c:2\n", "a@1 b@2"},
 	{"unfamiliar prefix", "job/7 ~ 12 >> #0  0x00007f31aa0412c0 in a ()\njob/7 ~ 13 >>    from /a.so\nother: hello\njob/7 ~ 13 >> #1  0x00007f31aa0412d0 in b () at b.c:2\n", "a b@2"},

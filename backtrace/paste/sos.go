@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads the stacks of SOS (clrstack, dumpstack, eestack, pe) and the lookalike that the runtime's CI prints.
@@ -56,7 +57,7 @@ func (r *sosReader) read(l line) bool {
 		r.open, r.sawTool = nil, r.sawTool || r.source != ""
 		return true
 	}
-	if l.Notable && containsAny(l.body, sosErrors...) {
+	if l.Notable && anyof.Contains(l.body, sosErrors...) {
 		r.sawTool = true
 		r.messages.add(l, false)
 		return true
@@ -83,7 +84,7 @@ func (r *sosReader) read(l line) bool {
 	}
 	sp, pc, site := m[1], m[2], m[3]
 	isRecord := strings.HasPrefix(site, "[") && strings.Contains(site, "Frame")
-	if !isRecord && (pc == "" || offset(site) != nil && len(site) < len("01234567") || r.source == "" && !containsAny(site, "!", "(")) {
+	if !isRecord && (pc == "" || offset(site) != nil && len(site) < len("01234567") || r.source == "" && !anyof.Contains(site, "!", "(")) {
 		return false
 	}
 	if strings.HasPrefix(site, "(MethodDesc ") || strings.Contains(site, ", calling ") {

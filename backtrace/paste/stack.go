@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // process collects what one report, or one stop of a debugger, tells.
@@ -183,5 +184,5 @@ func isAssembly(path string) bool {
 
 // isAnonymous reports whether path names memory that no file lies behind, such as the JIT's.
 func isAnonymous(path string) bool {
-	return path != "[vdso]" && hasAnyPrefix(path, "[", "<", "/memfd:", "memfd:", "/dev/", "anon_inode:", "/SYSV") || path == "n/a" || path == "???"
+	return path != "[vdso]" && anyof.HasPrefix(path, "[", "<", "/memfd:", "memfd:", "/dev/", "anon_inode:", "/SYSV") || path == "n/a" || path == "???"
 }

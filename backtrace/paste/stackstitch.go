@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads stackstitch's own text and Markdown, so that whoever has symbols can name a posted report's
@@ -21,6 +22,8 @@ var (
 	ownEnvironment = guarded(" · ", "(?:core|createdump|text|session) · (?:`?SIG[^·]+ · )?[\\d,]+ (?:thread|stack)")
 	ownHeading     = pattern(`^(?:Thread (\d+)|Stack(?: \d+)?)(?: "(.*)")?( \(crashed\))?$`)
 	ownException   = guarded("xception ", `^(Inner e|E)xception (\S+)$`)
+	ownTraceRow    = pattern(`^(?:thrown in|called by) {2}(\S.*)$`)
+	ownTraceGap    = pattern(`^… (?:and )?[\d,]+ more frames?$`)
 	ownRow         = pattern(`^(?:→ )?(\d+) +(native|managed|jit|r2r|aot|stub|signal|unknown) +(\S.*)$`)
 	ownCycle       = guarded("… frame", `^\d+ +… frames? (\d+)(?: to (\d+))? repeats? ([\d,]+) more times`)
 	ownPlace       = pattern(`^(.+)\+(0x[0-9a-f]+)$`)
@@ -73,7 +76,7 @@ func (r *stackstitchReader) read(l line) bool {
 		r.begin(l)
 	case r.report == nil:
 		return false
-	case l.indent() == 0 && (isForeignRow || hasAnyPrefix(l.body, "(gdb)", "(lldb)")): // the report was cut short
+	case l.indent() == 0 && (isForeignRow || anyof.HasPrefix(l.body, "(gdb)", "(lldb)")): // the report was cut short
 		r.finish()
 		return false
 	case strings.HasPrefix(l.body, "Made by stackstitch"):
@@ -152,11 +155,24 @@ func (r *stackstitchReader) readException(l line) bool {
 	if l.afterBlank {
 		r.exception = nil
 	}
-	if r.exception != nil && !hasAnyPrefix(l.body, "thrown in  ", "called by  ", "… and ") && len(r.exception.Message) < maxMessageLength {
+	if r.exception == nil {
+		return false
+	}
+	switch m, more := ownTraceRow(l.body), ownTraceGap(l.body) != nil; {
+	case m != nil:
+		r.spend(frames, 1)
+		r.spend(keptText, len(l.body))
+		frame := ownFrame(backtrace.Managed, m[1])
+		frame.InputLine = l.Number
+		r.exception.Frames = append(r.exception.Frames, frame)
+	case more && len(r.exception.Frames) > 0:
+		last := &r.exception.Frames[len(r.exception.Frames)-1]
+		last.Notes = []string{l.body}
+	case len(r.exception.Message) < maxMessageLength:
 		r.spend(keptText, len(l.body))
 		r.exception.Message = strings.TrimSpace(r.exception.Message + " " + l.body)
 	}
-	return r.exception != nil
+	return true
 }
 
 func (r *stackstitchReader) readRow(l line) {
@@ -167,18 +183,27 @@ func (r *stackstitchReader) readRow(l line) {
 	}
 	m := ownRow(l.body)
 	if m == nil {
-		r.belowSignal = r.belowSignal || hasAnyPrefix(l.body, "── hardware exception", "── a signal interrupted")
+		r.belowSignal = r.belowSignal || anyof.HasPrefix(l.body, "── hardware exception", "── a signal interrupted")
 		// What did not fit beside a long name is on a line of its own, further in than any other note.
-		if frame := r.first.lastFrame(); frame != nil && l.indent() > len("    0  native") && !hasAnyPrefix(l.body, "ref ", "──") {
+		if frame := r.first.lastFrame(); frame != nil && l.indent() > len("    0  native") && !anyof.HasPrefix(l.body, "ref ", "──") {
 			readOwnCells(frame, l.body)
 		}
 		return
 	}
-	name, cells, _ := strings.Cut(m[3], "  ")
-	frame := backtrace.Frame{Kind: backtrace.FrameKind(m[2])}
+	kind := backtrace.FrameKind(m[2])
 	if slices.Contains([]string{"jit", "r2r", "aot"}, m[2]) {
-		frame.Kind = backtrace.Managed
+		kind = backtrace.Managed
 	}
+	frame := ownFrame(kind, m[3])
+	frame.Blamed = strings.HasPrefix(l.body, "→")
+	r.first.interrupted[integer(m[1])], r.belowSignal = r.belowSignal, false
+	r.addFrame(integer(m[1]), frame, l)
+}
+
+// ownFrame reads a row from the name on.
+func ownFrame(kind backtrace.FrameKind, text string) backtrace.Frame {
+	name, cells, _ := strings.Cut(text, "  ")
+	frame := backtrace.Frame{Kind: kind}
 	switch place := ownPlace(name); {
 	case name == "??" || frame.Kind == backtrace.Trampoline:
 	case strings.Contains(cells, "could not be read"):
@@ -193,9 +218,7 @@ func (r *stackstitchReader) readRow(l line) {
 		setSymbol(&frame, name)
 	}
 	readOwnCells(&frame, cells)
-	frame.Blamed = strings.HasPrefix(l.body, "→")
-	r.first.interrupted[integer(m[1])], r.belowSignal = r.belowSignal, false
-	r.addFrame(integer(m[1]), frame, l)
+	return frame
 }
 
 // readOwnCells reads what follows a name: a source line or a module, and remarks.
@@ -207,12 +230,12 @@ func readOwnCells(frame *backtrace.Frame, cells string) {
 			frame.Inlined = true
 		case strings.HasPrefix(cell, "IL_"):
 			frame.ILOffset = new(integer("0x" + strings.TrimPrefix(cell, "IL_")))
-		case hasAnyPrefix(cell, "inferred from", "guess, ") && len(frame.Notes) < 2:
+		case anyof.HasPrefix(cell, "inferred from", "guess, ") && len(frame.Notes) < 2:
 			frame.Notes = append(frame.Notes, "the next frame: "+cell)
 		case frame.File != "" || frame.Module != "" || strings.ContainsAny(cell, " ="):
 		case isLocation:
 			frame.File, frame.Line = file, line
-		case containsAny(cell, ".so", ".dll", ".exe", ".dylib", "[vdso]"):
+		case anyof.Contains(cell, ".so", ".dll", ".exe", ".dylib", "[vdso]"):
 			frame.Module = cell
 		}
 	}

@@ -42,6 +42,9 @@ func TestOwnReport(t *testing.T) {
 			exception := read(t, strings.Replace(text, "assertion", "unhandled-exception", 1)).Processes[0].Threads[0].Pasted.Exception
 			assert.Equal(t, "order #3 of @ada has no customer", exception.Message)
 			assert.Equal(t, "System.NullReferenceException", exception.Inner.Type)
+			require.Len(t, exception.Inner.Frames, 2)
+			thrower := exception.Inner.Frames[0]
+			assert.Equal(t, []any{"Shop.Order.Name", "Shop.cs", 5}, []any{thrower.Function, thrower.File, thrower.Line})
 
 			frames := thread.Pasted.Frames
 			require.Len(t, frames, 19, "the sample's 22, less three turns of a recursion")
@@ -86,6 +89,14 @@ Frame offsets:
 	assert.Equal(t, []any{"BBA10C9Ea000", uint32(0x0600000d), 0x1f}, []any{frames[2].ModuleID, frames[2].Token, *frames[2].ILOffset})
 	assert.True(t, frames[0].Blamed)
 	assert.Equal(t, []string{"folded in the report: frames 0 to 2"}, frames[0].Notes)
+}
+
+func TestOwnReportKeepsTheGapsOfATrace(t *testing.T) {
+	text := strings.NewReplacer("assertion", "unhandled-exception", "  called by", "  … 7 more frames\n  called by").Replace(ownReport(t, "sample.txt"))
+	inner := read(t, text).Processes[0].Threads[0].Pasted.Exception.Inner
+	assert.Empty(t, inner.Message)
+	require.Len(t, inner.Frames, 2)
+	assert.Equal(t, []string{"… 7 more frames"}, inner.Frames[0].Notes)
 }
 
 func TestOwnReportEnds(t *testing.T) {

@@ -2,12 +2,12 @@ package paste
 
 import (
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/machine/cxxname"
 )
 
@@ -27,14 +27,6 @@ func guarded(word, expression string) func(text string) []string {
 		}
 		return match(text)
 	}
-}
-
-func hasAnyPrefix(text string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
-}
-
-func containsAny(text string, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
 }
 
 // chopMarks are what editors and pagers put where they cut a line short.
@@ -101,7 +93,7 @@ func setSymbol(frame *backtrace.Frame, symbol string) {
 	switch symbol = strings.TrimSpace(symbol); {
 	case symbol == "??" || symbol == "???" || symbol == "n/a" || symbol == "<unknown>" || strings.Contains(symbol, "lldb_unnamed_"):
 		frame.FunctionOffset = nil
-	case hasAnyPrefix(symbol, "_Z", "__Z", "_R") && !strings.Contains(symbol, "("):
+	case anyof.HasPrefix(symbol, "_Z", "__Z", "_R") && !strings.Contains(symbol, "("):
 		frame.Function, frame.Parameters = cxxname.Demangle(symbol)
 	default:
 		frame.Function, frame.Parameters = cxxname.Split(strings.TrimPrefix(symbol, "::"))

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads the reports of systemd-coredump and coredumpctl.
@@ -59,7 +60,7 @@ func (r *systemdReader) read(l line) bool {
 		r.report.arch[names[m[1]]] += certain
 		return true
 	}
-	if !hasAnyPrefix(l.body, "PID: ", "Signal: ", "Command Line: ") {
+	if !anyof.HasPrefix(l.body, "PID: ", "Signal: ", "Command Line: ") {
 		return false
 	}
 	m := systemdField(l.body)

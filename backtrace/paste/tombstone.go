@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // This file reads Android's tombstones.
@@ -34,7 +35,7 @@ func startTombstone(p *parser) func(line) bool { return (&tombstoneReader{parser
 
 func (r *tombstoneReader) read(l line) bool {
 	if number, rest, ok := cutNumber(l.body); ok {
-		return hasAnyPrefix(rest, "pc ", "lr ") && r.readRow(number, rest, l)
+		return anyof.HasPrefix(rest, "pc ", "lr ") && r.readRow(number, rest, l)
 	}
 	if abi, ok := strings.CutPrefix(l.body, "ABI: '"); ok {
 		r.abi = strings.TrimSuffix(abi, "'")

@@ -1,6 +1,10 @@
 package paste
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+)
 
 // This file keeps the rows that look like frames and that no dialect could read, and the marks of cuts.
 
@@ -9,7 +13,7 @@ func init() { register(dialect{rank: lenient, start: stateless(readUnreadable)})
 var cutMark = pattern(`^[\[(<]? ?(?:\.{3,}|…|snip)(?: .{0,60})?[\])>]?$`)
 
 func readUnreadable(p *parser, l line) bool {
-	if p.open != nil && p.skipped == 0 && containsAny(l.body, "...", "…", "snip") && cutMark(l.body) != nil {
+	if p.open != nil && p.skipped == 0 && anyof.Contains(l.body, "...", "…", "snip") && cutMark(l.body) != nil {
 		p.note(p.open, l)
 		return true
 	}

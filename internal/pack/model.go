@@ -142,7 +142,7 @@ func storeThread(t *backtrace.Thread, arch backtrace.Arch) storedThread {
 			Frames: each(s.Frames, storeFrame), Garbage: each(s.Garbage, storeFrame),
 		}
 		for e := s.Exception; e != nil; e = e.Inner {
-			stored.Pasted.Exceptions = append(stored.Pasted.Exceptions, storedException{Type: e.Type, Message: e.Message})
+			stored.Pasted.Exceptions = append(stored.Pasted.Exceptions, storedException{Type: e.Type, Message: e.Message, Frames: each(e.Frames, storeFrame)})
 		}
 	}
 	return stored
@@ -161,7 +161,9 @@ func (s storedThread) load(arch backtrace.Arch) *backtrace.Thread {
 			Frames: each(p.Frames, storedFrame.load), Garbage: each(p.Garbage, storedFrame.load),
 		}
 		for _, e := range slices.Backward(p.Exceptions) {
-			thread.Pasted.Exception = &backtrace.Exception{Type: e.Type, Message: e.Message, Inner: thread.Pasted.Exception}
+			thread.Pasted.Exception = &backtrace.Exception{
+				Type: e.Type, Message: e.Message, Frames: each(e.Frames, storedFrame.load), Inner: thread.Pasted.Exception,
+			}
 		}
 	}
 	return thread

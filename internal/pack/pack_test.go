@@ -77,7 +77,7 @@ func (fakePerfMap) At(a address) (perfmap.Entry, bool) { return filled[perfmap.E
 
 func finish(t *testing.T, r *Recorder, made *report.Report) (*Pack, []byte) {
 	t.Helper()
-	data, err := r.Finish(made, nil, Circumstances{})
+	data, err := r.Finish(made, &backtrace.Crash{}, Circumstances{})
 	require.NoError(t, err)
 	read, err := Read(bytes.NewReader(data))
 	require.NoError(t, err)
@@ -103,7 +103,7 @@ func TestEveryFieldOfTheModelIsStored(t *testing.T) {
 		return []any{s.Images.Image(m), s.Images.Companion(m, filled[backtrace.Companion]()), s.Symbols.At(m, 5), first, hasFirst, hasOther, entry, isListed}
 	}
 	want := ask(recorded, process.Modules[0])
-	data, err := r.Finish(&report.Report{}, crash.Messages, circumstances)
+	data, err := r.Finish(&report.Report{}, &crash, circumstances)
 	require.NoError(t, err)
 	read, err := Read(bytes.NewReader(data))
 	require.NoError(t, err)
@@ -132,7 +132,7 @@ func TestFilesRepeatTheirReads(t *testing.T) {
 			return results
 		}
 		want := readAll(file)
-		data, err := r.Finish(&report.Report{}, nil, Circumstances{})
+		data, err := r.Finish(&report.Report{}, &backtrace.Crash{}, Circumstances{})
 		require.NoError(t, err)
 		read, err := Read(bytes.NewReader(data))
 		require.NoError(t, err)
@@ -203,7 +203,7 @@ func TestPathsAreKeptOnlyIfShown(t *testing.T) {
 	var r Recorder
 	source := fakeSources{image: backtrace.Image{Status: backtrace.Missing, Path: "/home/me/root/a.so", Reason: "mkdir /home/me/.cache failed"}}
 	r.Record(process, Sources{Images: source}).Images.Image(process.Modules[0])
-	data, err := r.Finish(&report.Report{Modules: []report.Module{{Path: "/app/a.so"}}}, nil, Circumstances{
+	data, err := r.Finish(&report.Report{Modules: []report.Module{{Path: "/app/a.so"}}}, &backtrace.Crash{}, Circumstances{
 		CutShort: []string{"/home/me/core.zst"}, FetchFailures: []fetch.Failure{{Reason: "mkdir /home/me/.cache failed"}},
 	})
 	require.NoError(t, err)

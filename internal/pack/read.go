@@ -141,6 +141,7 @@ func (r *reader) load(index *storedPack) (*Pack, error) {
 			return fetch.Failure{Request: fetch.Request{Kind: fetch.Kind(s.Kind), Name: s.Name, ID: s.ID}, Reason: s.Reason}
 		}),
 	}}
+	pack.Crash.RunTogether = index.RunTogether
 	pack.Crash.Messages = each(index.Messages, func(s storedMessage) backtrace.Message {
 		return backtrace.Message{Text: s.Text, InputLine: s.InputLine}
 	})

@@ -15,6 +15,7 @@ type storedPack struct {
 	Tool          string          `json:"tool"`
 	Processes     []storedProcess `json:"processes"`
 	Messages      []storedMessage `json:"messages,omitempty"`
+	RunTogether   int             `json:"run_together,omitempty"`
 	CutShort      []string        `json:"cut_short,omitempty"`
 	Fetched       bool            `json:"fetched,omitempty"`
 	FetchFailures []storedFailure `json:"fetch_failures,omitempty"`
@@ -94,8 +95,9 @@ type storedStack struct {
 }
 
 type storedException struct {
-	Type    string `json:"type,omitempty"`
-	Message string `json:"message,omitempty"`
+	Type    string        `json:"type,omitempty"`
+	Message string        `json:"message,omitempty"`
+	Frames  []storedFrame `json:"frames,omitempty"`
 }
 
 type storedFrame struct {

@@ -42,7 +42,7 @@ type writer struct {
 }
 
 // Finish returns the pack, once the report has been made. The same crash and report give the same bytes.
-func (r *Recorder) Finish(made *report.Report, messages []backtrace.Message, circumstances Circumstances) ([]byte, error) {
+func (r *Recorder) Finish(made *report.Report, crash *backtrace.Crash, circumstances Circumstances) ([]byte, error) {
 	reportJSON, err := encodeJSON(made)
 	if err != nil {
 		return nil, err
@@ -59,10 +59,11 @@ func (r *Recorder) Finish(made *report.Report, messages []backtrace.Message, cir
 
 	index := storedPack{
 		Format: format, Tool: version.Tool, Processes: each(r.processes, w.process),
-		Messages: each(messages, func(m backtrace.Message) storedMessage {
+		Messages: each(crash.Messages, func(m backtrace.Message) storedMessage {
 			return storedMessage{Text: w.mask.text(m.Text), InputLine: m.InputLine}
 		}),
-		CutShort: each(circumstances.CutShort, w.localPath), Fetched: circumstances.Fetched,
+		RunTogether: crash.RunTogether,
+		CutShort:    each(circumstances.CutShort, w.localPath), Fetched: circumstances.Fetched,
 		FetchFailures: each(circumstances.FetchFailures, func(f fetch.Failure) storedFailure {
 			return storedFailure{Kind: string(f.Kind), Name: f.Name, ID: f.ID, Reason: w.reason(f.Reason)}
 		}),

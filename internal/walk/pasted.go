@@ -32,7 +32,11 @@ func pastedException(exception *backtrace.Exception) *report.Exception {
 	if exception == nil {
 		return nil
 	}
-	return &report.Exception{Type: exception.Type, Message: exception.Message, Inner: pastedException(exception.Inner)}
+	shown := &report.Exception{Type: exception.Type, Message: exception.Message, Inner: pastedException(exception.Inner)}
+	for i := range exception.Frames {
+		shown.Frames = append(shown.Frames, rowFrame(&exception.Frames[i]))
+	}
+	return shown
 }
 
 // calls yields the rows of each physical frame, the inlined ones first, with the pc that one of them gives.

@@ -1,6 +1,10 @@
 package clean
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+)
 
 // testResultTags are those of XML test results. Inside a row, <Message> may be part of a lambda's name.
 const testResultTags = `^\s*<(?:[mM]essage|StackTrace|stack-trace)>(?:<!\[CDATA\[)?|(?:\]\]>)?</(?:[mM]essage|StackTrace|stack-trace)>.*`
@@ -23,7 +27,7 @@ var (
 
 // stripTags removes the HTML that people put around pasted text. <br> becomes a newline.
 func stripTags(text string) string {
-	for rest := text; !startsWithAny(rest, tagStarts); {
+	for rest := text; !anyof.HasPrefix(rest, tagStarts...); {
 		at := strings.IndexByte(rest[min(1, len(rest)):], '<')
 		if at < 0 {
 			return text
@@ -58,7 +62,7 @@ func markdownPrefix(text string) int {
 // isListedRow reports whether text is a frame that was made an item of a list. lldb's own rows start with a star.
 func isListedRow(text string) bool {
 	text = strings.TrimLeft(text, "*`")
-	return isFrameRow(text) && !strings.HasPrefix(text, "frame #") && !strings.HasPrefix(text, "thread #")
+	return isFrameRow(text) && !isLLDBRow(text)
 }
 
 // trimMarkup removes what was added to the end and the middle of a whole line.

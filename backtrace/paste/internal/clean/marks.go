@@ -1,6 +1,6 @@
 package clean
 
-import "strings"
+import "github.com/stackstitch/stackstitch/internal/machine/anyof"
 
 // markLength is how many bytes of a mark are hashed, and so the least that it can have.
 const markLength = 4
@@ -33,16 +33,7 @@ func (m *Marks) In(text string) bool {
 	var four uint32
 	for i := range len(text) {
 		four = four<<8 | uint32(text[i])
-		if slot := m.slots[hash(four)]; slot != 0 && i >= markLength-1 && startsWithAny(text[i+1-markLength:], m.groups[slot-1]) {
-			return true
-		}
-	}
-	return false
-}
-
-func startsWithAny(text string, starts []string) bool {
-	for _, start := range starts {
-		if strings.HasPrefix(text, start) {
+		if slot := m.slots[hash(four)]; slot != 0 && i >= markLength-1 && anyof.HasPrefix(text[i+1-markLength:], m.groups[slot-1]...) {
 			return true
 		}
 	}

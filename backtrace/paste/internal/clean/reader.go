@@ -3,6 +3,7 @@
 package clean
 
 import (
+	"cmp"
 	"io"
 	"strings"
 )
@@ -31,6 +32,9 @@ type piece struct {
 	row, marked, renumbered bool
 }
 
+// manyRows in one line are no accident of a terminal's padding.
+const manyRows = 3
+
 // reach is how many lines on each side are evidence of the width at which a line was wrapped.
 const reach = 16
 
@@ -46,6 +50,10 @@ type Reader struct {
 	// ready[taken:] are finished lines.
 	ready []Line
 	taken int
+	// runTogether is the first line of input that was parted into many rows.
+	runTogether int
+	// lines counts the finished pieces that are not blank. overlong is the last one that no terminal could show.
+	lines, overlong int
 }
 
 // NewReader returns a reader of the text in r, which marks the lines that hold one of marks.
@@ -68,6 +76,15 @@ func (r *Reader) Next() (Line, bool) {
 
 // Err returns what ended the text early, if anything did.
 func (r *Reader) Err() error { return r.source.err }
+
+// RunTogether returns a line of the input that seems to be several whose breaks were lost, or 0. It is for the end of
+// the text, since the sign may be that there is one line only, and that wider than any terminal.
+func (r *Reader) RunTogether() int {
+	if r.runTogether == 0 && r.lines == 1 {
+		return r.overlong
+	}
+	return r.runTogether
+}
 
 // fill reads ahead. It stops at a line too long to have been wrapped, so that few of those are held at once.
 func (r *Reader) fill() {
@@ -96,6 +113,12 @@ func (r *Reader) fill() {
 // finish makes lines of a whole piece.
 func (r *Reader) finish(p *piece) {
 	text := strings.TrimRight(p.text, " \t")
+	if text != "" {
+		r.lines++
+	}
+	if len(text) > widest && text[0] != '{' { // JSON needs no line breaks
+		r.overlong = p.number
+	}
 	if !p.row && !p.marked {
 		r.ready = append(r.ready, Line{Text: text, Number: p.number})
 		return
@@ -107,6 +130,9 @@ func (r *Reader) finish(p *piece) {
 		}
 		row := trimMarkup(text[:end], p)
 		r.ready = append(r.ready, Line{Text: row, Number: p.number, Notable: true, Renumbered: p.renumbered})
+		if len(r.ready) == manyRows {
+			r.runTogether = cmp.Or(r.runTogether, p.number)
+		}
 		if text = text[end:]; text == "" {
 			return
 		}

@@ -1,6 +1,10 @@
 package clean
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+)
 
 // The shapes here are not a grammar of any tool. They tell the start of a line from the middle of one.
 
@@ -37,7 +41,7 @@ func StartsRow(text string) bool {
 	if text == "" {
 		return false
 	}
-	if isFrameRow(text) || startsWithAny(text, openers[text[0]]) {
+	if isFrameRow(text) || anyof.HasPrefix(text, openers[text[0]]...) {
 		return true
 	}
 	word := span(text, isWord)
@@ -94,12 +98,14 @@ func isFrameRow(text string) bool {
 	if byteAt(text, 1) == ' ' && (text[0] == '*' || text[0] == '-') {
 		text = unindent(text[1:])
 	}
-	if strings.HasPrefix(text, "frame #") || strings.HasPrefix(text, "thread #") {
+	if isLLDBRow(text) {
 		return true
 	}
 	name, ok := CutAt(text)
 	return ok && (isCall(name) || text[:3] == "at " && isCutName(name))
 }
+
+func isLLDBRow(text string) bool { return anyof.HasPrefix(text, "frame #", "thread #") }
 
 // CutAt returns what follows the word that starts a managed frame, in the languages that .NET speaks.
 func CutAt(text string) (string, bool) {
@@ -137,8 +143,10 @@ func isCutName(text string) bool {
 
 var (
 	numberedFrame = pattern(`^#\d+(?::? +0x[0-9a-f]{6,}\b| pc [0-9a-f]{8}| +<signal handler)`)
-	inlineFrame   = pattern(`^#\d+  ?[\w:~<>]+ \((?:\)|\w+=)`)
-	lineStarts    = []string{"Backtrace stopped:", "--- End of ", "(gdb) ", "(lldb) ", "  thread #", "Stack trace of thread "}
+	// afterImmediate is an ARM instruction's last operand, and the start of the next line of the listing.
+	afterImmediate = pattern(`^#\d+ +0x[0-9a-f]+(?: <[^ ]*\+\d+>)?:`)
+	inlineFrame    = pattern(`^#\d+  ?[\w:~<>]+ \((?:\)|\w+=)`)
+	lineStarts     = []string{"Backtrace stopped:", "--- End of ", "(gdb) ", "(lldb) ", "  thread #", "Stack trace of thread "}
 	// In these the group is where the next row starts.
 	nextSOSRow   = pattern(`^\s*(?:OS Thread Id|Child SP|[0-9A-F]{16} +\S{2}).*?(Child SP|[0-9A-F]{16} +(?:[0-9A-Fa-f]{16} +[^\s0]|\[))`)
 	nextMonoRow  = pattern(`^\s*0x[0-9a-f]+ - .*?(0x[0-9a-f]+ - )`)
@@ -149,7 +157,7 @@ var (
 func embeddedUnnumbered(text string) int {
 	var m []int
 	switch body := unindent(text); {
-	case startsWithAny(body, []string{"0000", "OS Thread Id", "Child SP"}):
+	case anyof.HasPrefix(body, "0000", "OS Thread Id", "Child SP"):
 		m = nextSOSRow().FindStringSubmatchIndex(text)
 	case strings.HasPrefix(body, "0x") && strings.Count(body, " - ") > 1:
 		m = nextMonoRow().FindStringSubmatchIndex(text)
@@ -224,10 +232,13 @@ func embeddedNumbered(text string, from int, isRow bool) int {
 		rest := text[at:min(len(text), at+longestStart)]
 		digits := 1 + span(rest[1:], isDigit)
 		after := unindent(strings.TrimPrefix(rest[digits:], ":"))
-		if digits == 1 || !startsWithAny(after, []string{"0x", "pc ", "<signal"}) && !strings.Contains(after, " (") {
+		if digits == 1 || !anyof.HasPrefix(after, "0x", "pc ", "<signal") && !strings.Contains(after, " (") {
 			continue
 		}
 		if !numberedFrame().MatchString(rest) && (byteAt(rest, digits+1) != ' ' && !isRow || !inlineFrame().MatchString(rest)) {
+			continue
+		}
+		if afterImmediate().MatchString(rest) {
 			continue
 		}
 		head, isLLDB := strings.CutSuffix(text[:at], "frame ")
