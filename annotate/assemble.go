@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/rules"
 	"github.com/stackstitch/stackstitch/annotate/report"
@@ -15,12 +16,17 @@ import (
 
 // report walks, explains and assembles.
 func (d *dossier) report(ctx context.Context, options Options) (*report.Report, error) {
-	evidence := rules.Evidence{Messages: d.crash.Messages, CutShort: d.cutShort}
+	evidence := rules.Evidence{Messages: d.crash.Messages, RunTogether: d.crash.RunTogether, CutShort: d.cutShort}
+	var ahead sync.WaitGroup
 	for _, process := range d.crash.Processes {
+		if process.Source.IsCore() {
+			ahead.Go(func() { walk.NameAhead(ctx, process, d.sources[process].Symbols) })
+		}
 		evidence.Targets = append(evidence.Targets, walk.NewTarget(process, d.sources[process]))
 	}
 	var err error
-	if evidence.Stacks, err = walkAll(ctx, evidence.Targets, options.GC); err != nil {
+	evidence.Stacks, err = walkAll(ctx, evidence.Targets, options.GC)
+	if ahead.Wait(); err != nil {
 		return nil, err
 	}
 	if d.fetcher != nil {

@@ -60,6 +60,19 @@ func TestPackOfEveryPasteGivesItsReport(t *testing.T) {
 	}
 }
 
+func TestPackOfAPostedReportKeepsItsTraces(t *testing.T) {
+	posted, err := os.ReadFile("../internal/render/testdata/sample.txt")
+	require.NoError(t, err)
+	inputs := []string{filepath.Join(t.TempDir(), "issue.txt")}
+	require.NoError(t, os.WriteFile(inputs[0], bytes.Replace(posted, []byte("assertion"), []byte("unhandled-exception"), 1), 0o600))
+	packed := writePack(t, inputs, annotate.Options{})
+	requireSameReport(t, inputs, annotate.Options{}, packed)
+
+	r, err := annotate.Run(t.Context(), []string{packed}, annotate.Options{})
+	require.NoError(t, err)
+	assert.Contains(t, r.Verdict, "in Shop.Order.Name")
+}
+
 func TestPackOfAPackIsDeterministic(t *testing.T) {
 	inputs := []string{fixturePath("arm-net8/stub/kernel") + ".zip"}
 	first, second := writePack(t, inputs, annotate.Options{}), writePack(t, inputs, annotate.Options{Thread: 1})

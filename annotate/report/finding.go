@@ -45,6 +45,7 @@ const (
 	MissingSymbols Code = "missing-symbols"
 	UnknownRuntime Code = "unknown-runtime"
 	TruncatedCore  Code = "truncated-core"
+	LostLineBreaks Code = "lost-line-breaks"
 	DifferentCrash Code = "different-crash"
 	CollectMore    Code = "collect-more"
 	CallSite       Code = "call-site"
@@ -96,7 +97,7 @@ func (c Code) IsCause() bool {
 	switch c {
 	case IdenticalFrame, InnerFrame, GarbageFrames, DebuggerBreak, NoCFI, Stub, CFIMismatch, NotASafepoint,
 		BadGCReference, ImageMissing, ImageMismatch, ImageUnchecked, MissingSymbols, UnknownRuntime,
-		TruncatedCore, DifferentCrash, CollectMore, CallSite, WrongThread, InternalError:
+		TruncatedCore, LostLineBreaks, DifferentCrash, CollectMore, CallSite, WrongThread, InternalError:
 		return false
 	default:
 		return true

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // fold is why frames share one row.
@@ -225,7 +226,7 @@ func (p *page) isPlumbing(f *report.Frame) bool {
 	case f.Module == p.program:
 		return f.Function == "" || f.Function == "_start"
 	}
-	return slices.ContainsFunc(plumbing, func(prefix string) bool { return strings.HasPrefix(f.Module, prefix) })
+	return anyof.HasPrefix(f.Module, plumbing...)
 }
 
 func programOf(r *report.Report) string {

@@ -225,6 +225,13 @@ func TestNamelessJITFramesKeepTheirIdentity(t *testing.T) {
 	assert.Contains(t, rendered(t, r, Options{}), "Shop.dll [BBA10C9Ea000] 0:0x0600000d")
 }
 
+func TestALongTraceKeepsTheApplicationsFrame(t *testing.T) {
+	dotnets := slices.Repeat([]report.Frame{managed("System.Net.Http.Send", 1)}, 12)
+	r := crashOf(managed("Shop.Main", 1))
+	r.Threads[0].Exception = &report.Exception{Type: "System.IO.IOException", Frames: slices.Concat(dotnets, []report.Frame{managed("Shop.Pay", 9)}, dotnets)}
+	assert.Contains(t, rendered(t, r, Options{}), "  … 4 more frames\n  called by  Shop.Pay()  Shop.cs:9\n  … and 12 more frames\n")
+}
+
 func TestPastes(t *testing.T) {
 	pasted := func(letters string) report.Thread {
 		return report.Thread{End: report.EndOfPaste, Frames: spelt(letters)}

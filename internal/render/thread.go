@@ -159,36 +159,3 @@ func (p *page) registers(t *report.Thread) {
 		p.paragraph(gutter+"Registers: ", faint, p.sentence(strings.Join(names, " ")))
 	}
 }
-
-func (p *page) exceptions(t *report.Thread) {
-	const traceRows = 8
-	heading := "Exception "
-	for depth, e := 0, t.Exception; e != nil; depth, e, heading = depth+1, e.Inner, "Inner exception " {
-		if depth == p.limits.items {
-			p.shortened = true
-			p.line(gutter, p.paint(faint, "… and further inner exceptions"))
-			return
-		}
-		p.line()
-		p.line(p.paint(bold, heading+p.name(e.Type)))
-		message := strings.Split(strings.ReplaceAll(strings.TrimSpace(e.Message), "\r\n", "\n"), "\n")
-		for _, line := range each(p, message, "line", func(line string) phrase { return phrase{plain, p.sentence(line)} }) {
-			if line.text != "" {
-				p.paragraph(gutter, line.style, line.text)
-			}
-		}
-		frames, rest := e.Frames, ""
-		if limit := min(traceRows, p.limits.items); len(frames) > limit+1 {
-			frames, rest = frames[:limit], "… and "+count(len(frames)-limit, "more frame")
-		}
-		lead := "thrown in  "
-		for i := range frames {
-			name, parameters := p.title(&frames[i])
-			p.line(gutter, p.paint(faint, lead), name, parameters, gutter, p.where(&frames[i]))
-			lead = "called by  "
-		}
-		if rest != "" {
-			p.line(gutter, p.paint(faint, rest))
-		}
-	}
-}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 var (
@@ -54,7 +55,7 @@ func assertion(c *crash) []finding {
 func (c *crash) printedAssertion() (check failedCheck, found bool) {
 	for i, message := range c.Messages {
 		text := message.Text
-		if !containsAny(text, "Assert failure", "Assertion", "ASSERT FAILED", "Consistency check failed") {
+		if !anyof.Contains(text, "Assert failure", "Assertion", "ASSERT FAILED", "Consistency check failed") {
 			continue
 		}
 		if match := glibcAssertion(text); match != nil {

@@ -2,6 +2,7 @@ package rules
 
 import (
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -36,13 +37,13 @@ func (c *crash) culpritOfFault() int {
 		return c.start
 	}
 	culprit := c.firstFrame(c.start, func(f *walk.Frame) bool {
-		return !isSystem(f) && !containsAny(f.Function, "WriteBarrier", "RhpAssignRef", "RhpCheckedAssignRef", "RhpByRefAssignRef", "JIT_StackProbe")
+		return !isSystem(f) && !anyof.Contains(f.Function, "WriteBarrier", "RhpAssignRef", "RhpCheckedAssignRef", "RhpByRefAssignRef", "JIT_StackProbe")
 	})
 	return max(culprit, c.start)
 }
 
 // caller returns the application's managed method that led to the blamed native frame, or any managed one, or
-// else the first native caller in another module.
+// else the first other native function of the application.
 func (c *crash) caller() int {
 	anyManaged := none
 	for i := c.blame + 1; i < min(len(c.frames), c.blame+maxTopFrames); i++ {
@@ -57,5 +58,7 @@ func (c *crash) caller() int {
 	if anyManaged != none || c.isRuntime(&c.frames[c.blame]) || mayBeManaged(&c.frames[c.blame]) {
 		return anyManaged
 	}
-	return c.firstFrame(c.physical(c.blame)+1, func(f *walk.Frame) bool { return f.Function != "" && c.isForeign(f) })
+	return c.firstFrame(c.physical(c.blame)+1, func(f *walk.Frame) bool {
+		return f.Function != "" && f.Function != c.frames[c.blame].Function && c.isForeign(f)
+	})
 }

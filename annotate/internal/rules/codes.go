@@ -8,6 +8,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -61,7 +62,7 @@ func meaningOf(argument report.Argument) string {
 	}
 	value, err := strconv.ParseInt(argument.Value, 0, 64)
 	if err != nil || value != int64(uint32(value)) && value != int64(int32(value)) ||
-		strings.HasPrefix(argument.Value, "0x") && !containsAny(strings.ToLower(argument.Name), "code", "hr", "status", "err") {
+		strings.HasPrefix(argument.Value, "0x") && !anyof.Contains(strings.ToLower(argument.Name), "code", "hr", "status", "err") {
 		return ""
 	}
 	for _, known := range wellKnownCodes {

@@ -5,6 +5,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 	"github.com/stackstitch/stackstitch/managed"
 )
@@ -117,7 +118,7 @@ func (c *crash) dialect() backtrace.Source {
 // message returns the first line of the input that has any of the words, or "".
 func (c *crash) message(words ...string) string {
 	for _, message := range c.Messages {
-		if containsAny(message.Text, words...) {
+		if anyof.Contains(message.Text, words...) {
 			return message.Text
 		}
 	}
@@ -126,12 +127,12 @@ func (c *crash) message(words ...string) string {
 
 // said is like message, but also looks at what the exception and the runtime's fatal message say.
 func (c *crash) said(words ...string) string {
-	if text := c.fatalMessage(); containsAny(text, words...) {
+	if text := c.fatalMessage(); anyof.Contains(text, words...) {
 		return text
 	}
 	if c.exceptionIsCause() {
 		for e := c.stack.Exception; e != nil; e = e.Inner {
-			if text := e.Type + ": " + e.Message; containsAny(text, words...) {
+			if text := e.Type + ": " + e.Message; anyof.Contains(text, words...) {
 				return text
 			}
 		}
@@ -158,7 +159,7 @@ func (c *crash) firstFrame(from int, test func(*walk.Frame) bool) int {
 
 // frameNamed returns the first of the top frames whose function has any of the words in its name.
 func (c *crash) frameNamed(words ...string) int {
-	return c.firstFrame(0, func(f *walk.Frame) bool { return containsAny(f.Function, words...) })
+	return c.firstFrame(0, func(f *walk.Frame) bool { return anyof.Contains(f.Function, words...) })
 }
 
 // nativeRun returns the frames from the failure down to the first that may be managed.

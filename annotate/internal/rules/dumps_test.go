@@ -38,6 +38,10 @@ func TestCausesInDumps(t *testing.T) {
 		take.AfterGap = true
 		return dump{signal: byAbort, exception: "System.FormatException", frames: []walk.Frame{native("libc.so.6", ""), take}}
 	}
+	fatalUnder := func(callers ...walk.Frame) dump {
+		return dump{signal: byAbort, exception: executionEngineException, frames: underRuntime(callers...)}
+	}
+	qsort := native("libc.so.6", "qsort")
 	asInit := dump{signal: protection, code: []byte{0xf4}, frames: append([]walk.Frame{native("libc.so.6", "")}, scale...)}
 	for _, c := range []struct {
 		code         report.Code
@@ -59,7 +63,9 @@ func TestCausesInDumps(t *testing.T) {
 			frames: []walk.Frame{native("libc.so.6", ""), native("libcoreclr.so", ""), method("Depot.Shelf.Take")}}, wildStore},
 		{report.UnhandledException, "FormatException", afterGap("SoftwareExceptionFrame"), afterGap("InlinedCallFrame")},
 		{report.FailFast, "Depot.Shelf.Take called", failsFast, wildStore},
-		{report.RuntimeError, "fatal error", dump{signal: byAbort, exception: executionEngineException, frames: underRuntime(method("Depot.Shelf.Take"))}, failsFast},
+		{report.RuntimeError, "fatal error", fatalUnder(method("Depot.Shelf.Take")), failsFast},
+		{report.CollectedDelegate, "when scale called back", fatalUnder(scale...), fatalUnder(method("Depot.Shelf.Take"))},
+		{report.CollectedDelegate, "when qsort called back", fatalUnder(qsort, method("Depot.Shelf.Take")), fatalUnder(native("libc.so.6", "start_thread"))},
 		{
 			report.StackOverflow, "400 times over, at 64 bytes a turn",
 			dump{signal: raised("SIGSEGV", notPermitted, stackAddress-8), frames: recursion(400)}, dump{signal: raised("SIGSEGV", notMapped, 0xc), frames: recursion(400)},
@@ -79,10 +85,12 @@ func TestCausesInDumps(t *testing.T) {
 		inCatch.frames = slices.Clone(inCatch.frames)
 		inCatch.frames[3].Frame = new(*inCatch.frames[3].Frame)
 		inCatch.frames[3].Funclet = "catch"
+		inEvent := staleException
+		inEvent.frames = append(slices.Clone(inEvent.frames), method("System.AppContext.OnUnhandledException"))
 		for _, c := range []struct {
 			dump
 			kept bool
-		}{{unhandled, true}, {inCatch, true}, {staleException, false}, {failsFast, false}} {
+		}{{unhandled, true}, {inCatch, true}, {inEvent, true}, {staleException, false}, {failsFast, false}} {
 			evidence := c.evidence(t)
 			Explain(evidence)
 			assert.Equal(t, c.kept, evidence.Stacks[0].Exception != nil, c.frames)
@@ -104,6 +112,9 @@ func TestAStackThatEndsEarlyProvesNoCause(t *testing.T) {
 	aborted := dump{signal: byAbort, frames: underRuntime()}
 	assert.Equal(t, report.Certain, findingOf(explain(aborted, report.Complete), report.Abort).Certainty)
 	assert.Equal(t, report.Likely, findingOf(explain(aborted, report.MissingMemory), report.Abort).Certainty)
+	large := dump{signal: raised("SIGSEGV", notPermitted, stackAddress-8), frames: recursion(1)}.evidence(t)
+	large.Stacks[0].End, large.Stacks[0].Frames[2].SP = report.MissingMemory, new(stackAddress+8<<20)
+	assert.Contains(t, findingOf(Explain(large), report.StackOverflow).Next, "stackalloc", "unless the known frames fill the stack")
 	waiting := dump{source: backtrace.Createdump, signal: byAbort, frames: []walk.Frame{native("libc.so.6", "wait4")}}
 	assert.NotNil(t, findingOf(explain(waiting, report.Complete), report.SignalSent))
 	assert.Nil(t, findingOf(explain(waiting, report.MissingMemory), report.SignalSent))
@@ -134,12 +145,13 @@ func TestWalkFindingsInDumps(t *testing.T) {
 		{report.BadGCReference, "may be misread", func(_ *Evidence, f *walk.Frame) { badReference(f); f.FoundBy = report.ByScan }},
 		{report.ImageMissing, "libdepot.so (c0ffee)", func(e *Evidence, _ *walk.Frame) { mapped(e, "libdepot.so") }},
 		{report.ImageMissing, "docker export", func(e *Evidence, _ *walk.Frame) { mapped(e, "libcoreclr.so") }},
-		{report.MissingSymbols, "--symbol-server microsoft", func(e *Evidence, _ *walk.Frame) { mapped(e, "libcoreclr.so") }},
+		{report.MissingSymbols, "--symbol-server=microsoft", func(e *Evidence, _ *walk.Frame) { mapped(e, "libcoreclr.so") }},
 		{report.MissingSymbols, "libdepot.so: not found", func(e *Evidence, _ *walk.Frame) {
 			e.Fetched, e.FetchFailures = true, []fetch.Failure{{Request: fetch.Request{Name: "libdepot.so"}, Reason: "not found"}}
 		}},
 		{report.TruncatedCore, "20 MiB", func(e *Evidence, _ *walk.Frame) { e.Targets[0].Process.MissingBytes = 20 << 20 }},
 		{report.TruncatedCore, "core.zst", func(e *Evidence, _ *walk.Frame) { e.CutShort = []string{"core.zst"} }},
+		{report.LostLineBreaks, "Line 7", func(e *Evidence, _ *walk.Frame) { e.RunTogether = 7 }},
 		{report.InternalError, "a bug", func(e *Evidence, _ *walk.Frame) { e.Stacks[0].End, e.Stacks[0].EndReason = report.Failed, "a bug" }},
 		{report.DifferentCrash, "no thread of the core", func(e *Evidence, _ *walk.Frame) {
 			e.Stacks = append(e.Stacks, evidenceOf(t, gdb("", "scale", "main")).Stacks...)

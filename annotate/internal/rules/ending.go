@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/machine/disasm"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
@@ -208,7 +209,7 @@ func (c *crash) signalOf(victim int, outer *backtrace.Signal) *backtrace.Signal 
 func waitsForCreatedump(frames []walk.Frame) bool {
 	for i := 0; i+1 < min(len(frames), maxLibraryFrames); i++ {
 		f, caller := &frames[i], &frames[i+1]
-		if containsAny(f.Function, "wait4", "waitpid") && (strings.HasPrefix(caller.Module, "libcoreclr.") || roleOf(caller) == dumps) {
+		if anyof.Contains(f.Function, "wait4", "waitpid") && (strings.HasPrefix(caller.Module, "libcoreclr.") || roleOf(caller) == dumps) {
 			return true
 		}
 		if !isSystem(f) {

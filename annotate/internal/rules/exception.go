@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -56,16 +57,18 @@ func (c *crash) endedByRuntime() bool {
 	})
 }
 
-// recordedThrower returns where the fatal exception was thrown, if the stack has left that place behind.
-func (c *crash) recordedThrower() *report.Frame {
-	if !c.exceptionIsCause() || c.blame != none && isApplication(c.frames[c.blame].Frame) {
+// recordedThrower returns where the fatal exception began, which a stack has left behind once the exception is
+// awaited, wrapped or thrown again. It reads the traces as the runtime prints them, the innermost first.
+func (c *crash) recordedThrower() (thrower *report.Frame) {
+	if !c.exceptionIsCause() {
 		return nil
 	}
-	trace := c.stack.Exception.Frames
-	if i := slices.IndexFunc(trace, func(f report.Frame) bool { return isApplication(&f) }); i != none {
-		return &trace[i]
+	for e := c.stack.Exception; e != nil; e = e.Inner {
+		if i := slices.IndexFunc(e.Frames, func(f report.Frame) bool { return isApplication(&f) }); i != none {
+			thrower = &e.Frames[i]
+		}
 	}
-	return nil
+	return thrower
 }
 
 // dropStaleException removes an exception that neither ended the process nor is still being handled.
@@ -79,9 +82,14 @@ func (c *crash) dropStaleException() {
 			c.stack.Exception = e.Inner
 		}
 	case c.has(report.FailFast) && c.identity.Name == nativeAOT:
-	case c.firstFrame(0, func(f *walk.Frame) bool { return f.Funclet != "" }) == none && c.roles&dispatches == 0:
+	case c.firstFrame(0, handlesException) == none && c.roles&dispatches == 0:
 		c.stack.Exception = nil
 	}
+}
+
+// handlesException reports whether a frame is a handler, or raises one of AppDomain's events for an exception.
+func handlesException(f *walk.Frame) bool {
+	return f.Funclet != "" || anyof.HasPrefix(f.Function, "System.AppContext.OnUnhandledException", "System.AppContext.OnFirstChanceException")
 }
 
 func describeException(e *report.Exception) string {

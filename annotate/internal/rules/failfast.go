@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // failFast finds code that asked for the process to end at once.
@@ -36,7 +37,7 @@ func failFast(c *crash) []finding {
 func (c *crash) lineAfter(text string) string {
 	for i := 1; i < len(c.Messages); i++ {
 		above, message := c.Messages[i-1], c.Messages[i]
-		if above.Text == text && message.InputLine == above.InputLine+1 && !hasAnyPrefix(message.Text, "[createdump]", "Abort") {
+		if above.Text == text && message.InputLine == above.InputLine+1 && !anyof.HasPrefix(message.Text, "[createdump]", "Abort") {
 			return message.Text
 		}
 	}

@@ -1,6 +1,9 @@
 package rules
 
-import "github.com/stackstitch/stackstitch/annotate/report"
+import (
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+)
 
 const verifyHeapAdvice = "Check unsafe code and P/Invokes that write to managed memory. " +
 	"Run with DOTNET_HeapVerify=1, which is slow but stops nearer to the damage."
@@ -14,8 +17,8 @@ func gcHeapCorruption(c *crash) []finding {
 	run := c.nativeRun()
 	for i := range run[:min(len(run), c.physicalReach(nearTop))] {
 		name := run[i].Function
-		if containsAny(name, "gc_heap::", "GCHeap::") && containsAny(name, "mark_", "relocate", "plan_phase", "sweep", "compact", "verify_", "Promote", "Relocate", "find_object") ||
-			containsAny(name, "MethodTable::SanityCheck", "Object::Validate") {
+		if anyof.Contains(name, "gc_heap::", "GCHeap::") && anyof.Contains(name, "mark_", "relocate", "plan_phase", "sweep", "compact", "verify_", "Promote", "Relocate", "find_object") ||
+			anyof.Contains(name, "MethodTable::SanityCheck", "Object::Validate") {
 			format := "The garbage collector failed in %s, while it followed references. It is the victim: something damaged the managed heap earlier."
 			if !c.faulted && !c.aborted {
 				format = "The garbage collector was following references in %s. If it crashed there, it is the victim: something damaged the managed heap earlier."

@@ -9,6 +9,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/images"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -44,7 +45,7 @@ func missingImages(c *crash) []finding {
 	}
 	files := listed(namesOf(ofCore, true))
 	lacksRuntime := slices.ContainsFunc(ofCore, func(used walk.UsedModule) bool {
-		return used.Module == c.identity.Module || hasAnyPrefix(used.Module.Name(), "libcoreclr.", "libc.", "ld-musl")
+		return used.Module == c.identity.Module || anyof.HasPrefix(used.Module.Name(), "libcoreclr.", "libc.", "ld-musl")
 	})
 	if !lacksRuntime {
 		f := find(report.ImageMissing, report.Certain, "Not found: %s. Frames there may lack names, and their callers may be inferred or missing.", files)

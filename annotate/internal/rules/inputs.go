@@ -42,6 +42,16 @@ func truncatedCore(c *crash) []finding {
 		next("Copy it again if it was whole. Otherwise check ulimit -c, the free disk space, and the size limits in systemd's coredump.conf.").alone()
 }
 
+// lostLineBreaks warns of a paste whose rows could be told apart only by their shapes.
+func lostLineBreaks(c *crash) []finding {
+	if c.RunTogether == 0 {
+		return nil
+	}
+	return find(report.LostLineBreaks, report.Possible,
+		"Line %d of the text seems to be several lines run together, so frames and registers may have been missed, or joined to a name.", c.RunTogether).
+		next("Copy the text again from where it was printed, with its line breaks.").alone()
+}
+
 // differentCrash finds a pasted stack that fits no thread of the core given with it.
 func differentCrash(c *crash) []finding {
 	if len(c.Targets) == 0 || !c.Targets[0].Process.Source.IsCore() {

@@ -7,12 +7,13 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/machine/disasm"
+	"github.com/stackstitch/stackstitch/internal/machine/elffile"
 )
 
 const (
 	// nullPage is the end of the addresses that Linux never maps, which a null pointer with an offset leads to.
 	nullPage = 64 << 10
-	pageSize = 4 << 10
+	pageSize = elffile.SmallestPage
 )
 
 // The values of si_code that rules tell apart.

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -16,7 +17,7 @@ func jitCrash(c *crash) []finding {
 	if i == none {
 		return nil
 	}
-	if f := &c.frames[i]; !strings.HasPrefix(f.Module, "libclrjit") && !containsAny(f.File, "/coreclr/jit/", "/src/jit/") {
+	if f := &c.frames[i]; !strings.HasPrefix(f.Module, "libclrjit") && !anyof.Contains(f.File, "/coreclr/jit/", "/src/jit/") {
 		return nil
 	}
 	f := c.cause(report.JITCrash, report.Likely, "The JIT compiler failed while it compiled a method, which is likely a bug in the runtime.")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -41,8 +42,8 @@ func (c *crash) listedAccess(f *walk.Frame, registers *backtrace.Registers) (a a
 	r, named := c.process.Arch.RegisterNamed(base)
 	value, known := registers.Get(r)
 	offset, err := strconv.ParseInt(cmp.Or(strings.ReplaceAll(displacement, " ", ""), "0"), 0, 64)
-	touchesNothing := hasAnyPrefix(text, "lea", "nop", "prefetch", "pld", "prfm")
-	if !named || !known || err != nil || r == c.process.Arch.PC() || touchesNothing || containsAny(text, "fs:", "gs:", "movs ", "rep") {
+	touchesNothing := anyof.HasPrefix(text, "lea", "nop", "prefetch", "pld", "prfm")
+	if !named || !known || err != nil || r == c.process.Arch.PC() || touchesNothing || anyof.Contains(text, "fs:", "gs:", "movs ", "rep") {
 		return a
 	}
 	a.address = new(value.Add(offset))

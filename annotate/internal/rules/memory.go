@@ -1,6 +1,9 @@
 package rules
 
-import "github.com/stackstitch/stackstitch/annotate/report"
+import (
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+)
 
 // outOfMemory tells a kill by the kernel from the GC's own limit.
 func outOfMemory(c *crash) []finding {
@@ -24,7 +27,7 @@ func outOfMemory(c *crash) []finding {
 // addressSpace finds the GC failing to reserve its range at start-up.
 func addressSpace(c *crash) []finding {
 	line := c.message("0x8007000E", "0x8007000e")
-	printed := containsAny(line, "GC heap initialization", "create CoreCLR", "initialize CoreCLR")
+	printed := anyof.Contains(line, "GC heap initialization", "create CoreCLR", "initialize CoreCLR")
 	if !printed && (c.frameNamed("VirtualReserve") == none || c.frameNamed("gc_heap::initialize_gc") == none) {
 		return nil
 	}

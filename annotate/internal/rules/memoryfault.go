@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -65,15 +66,27 @@ func (c *crash) actor() string {
 	if len(c.frames) == 0 {
 		return "The program"
 	}
-	if c.faulted {
-		return sentenceCase(c.name(c.start))
+	if faulting := c.faultingFrame(); faulting != none {
+		return sentenceCase(c.name(faulting))
 	}
 	return sentenceCase(c.name(c.blame))
 }
 
+// faultingFrame returns the frame in which a fault happened. The runtime's trace of one starts there.
+func (c *crash) faultingFrame() int {
+	switch {
+	case c.faulted:
+		return c.start
+	case c.exceptionIs("System.AccessViolationException") && c.reportingEnd < c.blame:
+		return c.reportingEnd
+	default:
+		return none
+	}
+}
+
 // sentenceCase starts a sentence with a frame's name. Only our own words change case.
 func sentenceCase(name string) string {
-	if hasAnyPrefix(name, "the code ", "method 0x", "the program", "code with ") {
+	if anyof.HasPrefix(name, "the code ", "method 0x", "the program", "code with ") {
 		return strings.ToUpper(name[:1]) + name[1:]
 	}
 	return name
@@ -116,9 +129,15 @@ func (c *crash) accessViolation(a access, byText bool) finding {
 	if c.faultedInHandler() {
 		return f.at(c.thread, c.start)
 	}
+	if c.signalIs("SIGBUS") && c.signalCodeIs(pastFileEnd) {
+		return f // the pointer is sound, and fileReplaced gives the advice
+	}
 	if c.blame == none || !mayBeManaged(&c.frames[c.blame]) || !byText && !c.aborted {
 		if a.address == nil && c.dialect() == "gdb" {
 			return f.next("The paste does not give the address. Add the output of these to it:", "x/i $pc", "info registers")
+		}
+		if c.blame != none && isEngine(&c.frames[c.blame]) && !c.isExplained() {
+			return f.next("The runtime mostly faults because the managed heap was damaged earlier. " + verifyHeapAdvice)
 		}
 		return f
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -23,7 +24,9 @@ func (c *crash) nearFailure(test func(*walk.Frame) bool) *walk.Frame {
 
 // lttng finds the optional tracing library failing as it is loaded.
 func lttng(c *crash) []finding {
-	f := c.nearFailure(func(f *walk.Frame) bool { return hasAnyPrefix(f.Module, "liblttng-ust", "libcoreclrtraceptprovider") })
+	f := c.nearFailure(func(f *walk.Frame) bool {
+		return anyof.HasPrefix(f.Module, "liblttng-ust", "libcoreclrtraceptprovider")
+	})
 	if f == nil || !c.faulted && !c.aborted && c.frameNamed("_dl_init", "call_init") == none {
 		return nil
 	}
@@ -35,7 +38,7 @@ func lttng(c *crash) []finding {
 func profiler(c *crash) []finding {
 	f := c.nearFailure(func(f *walk.Frame) bool {
 		return strings.HasPrefix(f.Function, "EEToProfInterfaceImpl::") ||
-			containsAny(f.Module, "Profiler", "Datadog.", "OpenTelemetry.AutoInstrumentation", "InstrumentationEngine", "liboneagent", "libelastic_apm")
+			anyof.Contains(f.Module, "Profiler", "Datadog.", "OpenTelemetry.AutoInstrumentation", "InstrumentationEngine", "liboneagent", "libelastic_apm")
 	})
 	if f == nil || !c.faulted && !c.aborted {
 		return nil
@@ -57,7 +60,7 @@ func goRuntime(c *crash) []finding {
 func (c *crash) hasGoFrames() bool {
 	return slices.ContainsFunc(c.Stacks, func(stack *walk.Stack) bool {
 		for i := range stack.Frames[:min(len(stack.Frames), maxTopFrames)] {
-			if hasAnyPrefix(stack.Frames[i].Function, "runtime.sig", "runtime.cgo", "runtime.futex", "runtime.asmcgocall", "_cgo_") {
+			if anyof.HasPrefix(stack.Frames[i].Function, "runtime.sig", "runtime.cgo", "runtime.futex", "runtime.asmcgocall", "_cgo_") {
 				return true
 			}
 		}

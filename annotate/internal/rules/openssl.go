@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -20,13 +21,13 @@ func missingOpenSSL(c *crash) []finding {
 
 // twoOpenSSLs finds a fault in OpenSSL while two versions of it are loaded.
 func twoOpenSSLs(c *crash) []finding {
-	isOpenSSL := func(f walk.Frame) bool { return hasAnyPrefix(f.Module, "libssl.so", "libcrypto.so") }
+	isOpenSSL := func(f walk.Frame) bool { return anyof.HasPrefix(f.Module, "libssl.so", "libcrypto.so") }
 	if !c.faulted || !slices.ContainsFunc(c.nativeRun(), isOpenSSL) {
 		return nil
 	}
 	var versions []string
 	for _, module := range c.process.Modules {
-		if name := module.Name(); hasAnyPrefix(name, "libssl.so.", "libcrypto.so.") {
+		if name := module.Name(); anyof.HasPrefix(name, "libssl.so.", "libcrypto.so.") {
 			versions = appendNew(versions, after(name, ".so."))
 		}
 	}

@@ -2,15 +2,19 @@ package rules
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
 // stackOverflow finds a thread that ran out of stack, and the recursion that used it up.
 func stackOverflow(c *crash) []finding {
 	// A paste cut off inside a recursion shows fewer frames than it took.
 	const deepRecursion, turnsOfExcerpt = 500, 10
+	const mostOfAStack = 1 << 20
 	declared := c.roles&reportsOverflow != 0 || (c.aborted || !c.isCore()) && c.exceptionIs("System.StackOverflowException") ||
 		c.message("Stack overflow.", "due to StackOverflowException", "Sanitizer: stack-overflow") != ""
 	badAccess := c.faulted && (c.signal == nil || c.signalIs("SIGSEGV", "SIGBUS")) && !c.jumpedAway()
@@ -20,23 +24,24 @@ func stackOverflow(c *crash) []finding {
 	}
 	a, loop := c.faultingAccess(), findCycle(c.frames, c.start)
 	atStackEnd := c.isJustBelowSP(a.address) && !c.faultedInHandler()
-	probing := badAccess && len(c.frames) > 0 && containsAny(c.frames[c.start].Function, "StackProbe", "EnsureStackSize", "chkstk")
+	probing := badAccess && len(c.frames) > 0 && anyof.Contains(c.frames[c.start].Function, "StackProbe", "EnsureStackSize", "chkstk")
 	deep := loop.turns*loop.length >= deepRecursion ||
 		badAccess && loop.turns >= turnsOfExcerpt && loop.start+(loop.turns+1)*loop.length > len(c.frames) && c.nullArgument() != "this"
 	if !declared && !atStackEnd && !probing && (!deep || a.address != nil && !c.faultedInHandler()) {
 		return nil
 	}
 	if loop.turns >= turnsOfExcerpt {
-		c.blame = loop.start // whatever was running when the stack ran out, the recursion used it up
+		c.blame = c.authorOf(loop) // whatever was running when the stack ran out, the recursion used it up
 	}
 	f := c.cause(report.StackOverflow, certainIf(declared || atStackEnd && loop.turns > 0), "The thread ran out of stack.").titled("Stack overflow", "")
 	if loop.turns >= turnsOfExcerpt {
 		return c.describeRecursion(f, loop).alone()
 	}
-	if used := c.stackUsed(); used > 0 {
+	used := c.stackUsed()
+	if used > 0 {
 		f = f.adding(fmt.Sprintf("Its %s take %s.", counted(len(c.frames)-c.start, "frame"), sized(used)))
 	}
-	if len(c.frames) >= deepRecursion || c.stack.End != report.Complete {
+	if len(c.frames) >= deepRecursion || c.stack.End != report.Complete && used < mostOfAStack {
 		return f.next("Look for methods that appear again and again in the stack.").alone()
 	}
 	return f.adding("Nothing recurses far, so one frame is very large or the stack is small, as on musl or in a thread that native code made.").
@@ -54,7 +59,7 @@ func recursionInExcerpt(c *crash) []finding {
 		return nil
 	}
 	f := find(report.StackOverflow, report.Possible, "The paste ends inside a recursion, so the thread may have run out of stack.")
-	return c.describeRecursion(f.at(c.thread, loop.start), loop).next("See how many frames the whole stack has: an overflow has thousands.").alone()
+	return c.describeRecursion(f.at(c.thread, c.authorOf(loop)), loop).next("See how many frames the whole stack has: an overflow has thousands.").alone()
 }
 
 // isJustBelowSP reports whether an address is one that a push, a new frame or a stack probe would touch.
@@ -87,16 +92,35 @@ func (c *crash) stackUsed() int64 {
 	return int64(*outer - *inner)
 }
 
+// authorOf returns the innermost frame of a recursion that is the application's, or else its innermost.
+func (c *crash) authorOf(loop cycle) int {
+	return loop.start + max(slices.IndexFunc(c.turnOf(loop), c.isApplicationCode), 0)
+}
+
+func (c *crash) turnOf(loop cycle) []walk.Frame { return c.frames[loop.start : loop.start+loop.length] }
+
+// describeCycle names the functions of a turn. Where a sentence cannot hold them all, .NET's own give way.
+func (c *crash) describeCycle(loop cycle) string {
+	var names, own []string
+	for _, f := range slices.Backward(c.turnOf(loop)) {
+		name := nameOf(f.Frame)
+		names = appendNew(names, name)
+		if c.isApplicationCode(f) {
+			own = appendNew(own, name)
+		}
+	}
+	through := ""
+	if len(names) > maxListed && len(own) > 0 && len(own) < len(names) {
+		names, through = own, " through "+counted(len(names)-len(own), "other function")
+	}
+	if len(names) == 1 {
+		return sentenceCase(names[0]) + " calls itself" + through
+	}
+	return sentenceCase(listed(names)) + " call each other in a cycle" + through
+}
+
 func (c *crash) describeRecursion(f finding, loop cycle) finding {
-	var names []string
-	for i := loop.start + loop.length - 1; i >= loop.start; i-- {
-		names = appendNew(names, c.name(i))
-	}
-	what := sentenceCase(names[0]) + " calls itself"
-	if len(names) > 1 {
-		what = sentenceCase(listed(names)) + " call each other in a cycle"
-	}
-	f = f.adding(fmt.Sprintf("%s, %d times over", what, loop.turns))
+	f = f.adding(fmt.Sprintf("%s, %d times over", c.describeCycle(loop), loop.turns))
 	if loop.bytes > 0 {
 		f.Message += fmt.Sprintf(", at %s a turn (%s in all)", sized(loop.bytes), sized(loop.bytes*int64(loop.turns)))
 	}

@@ -6,19 +6,21 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+	"github.com/stackstitch/stackstitch/internal/machine/csharp"
 	"github.com/stackstitch/stackstitch/internal/walk"
 	"github.com/stackstitch/stackstitch/managed"
 )
 
 // isSystemModule reports whether a file is part of the C and C++ libraries.
 func isSystemModule(name string) bool {
-	return hasAnyPrefix(name, "libc.", "libc-", "libpthread", "ld-", "libm.", "libm-", "libdl.", "libdl-", "libstdc++", "libc++", "libgcc_s",
+	return anyof.HasPrefix(name, "libc.", "libc-", "libpthread", "ld-", "libm.", "libm-", "libdl.", "libdl-", "libstdc++", "libc++", "libgcc_s",
 		"libunwind", "[vdso]", "linux-vdso", "linux-gate", "libsystem_", "libdyld")
 }
 
 // isRuntimeModule reports whether a file is a native part of .NET or of its host.
 func isRuntimeModule(name string) bool {
-	return name == "dotnet" || name == "corerun" || hasAnyPrefix(name, "libcoreclr", "libclrjit", "libclrgc", "libhostfxr", "libhostpolicy",
+	return name == "dotnet" || name == "corerun" || anyof.HasPrefix(name, "libcoreclr", "libclrjit", "libclrgc", "libhostfxr", "libhostpolicy",
 		"libSystem.", "System.Native.", "libmonosgen", "mono-sgen")
 }
 
@@ -28,9 +30,9 @@ func isSystem(f *walk.Frame) bool {
 	if f.Module != "" {
 		return isSystemModule(f.Module)
 	}
-	return f.Kind == backtrace.Native && (hasAnyPrefix(f.Function, "__GI_", "__libc_", "__pthread_", "___pthread_", "__futex_", "_int_", "__kernel_") ||
-		containsAny(f.File, "sysdeps/", "nptl/", "malloc/malloc.c", "libsupc++/") || f.File == "malloc.c" ||
-		hasAnyPrefix(f.File, "pthread_"))
+	return f.Kind == backtrace.Native && (anyof.HasPrefix(f.Function, "__GI_", "__libc_", "__pthread_", "___pthread_", "__futex_", "_int_", "__kernel_") ||
+		anyof.Contains(f.File, "sysdeps/", "nptl/", "malloc/malloc.c", "libsupc++/") || f.File == "malloc.c" ||
+		anyof.HasPrefix(f.File, "pthread_"))
 }
 
 // isRuntime reports whether a frame is native code of the runtime, which may be linked into the program.
@@ -47,8 +49,11 @@ func (c *crash) isRuntime(f *walk.Frame) bool {
 	}
 }
 
+// isEngine reports whether a frame is in the part of the runtime that holds the GC and the type system.
+func isEngine(f *walk.Frame) bool { return anyof.HasPrefix(f.Module, "libcoreclr", "libclrgc") }
+
 func isRuntimeSource(file string) bool {
-	return containsAny(file, "/src/coreclr/", "/src/vm/", "/src/pal/src/", "/src/utilcode/", "/src/jit/", "/src/gc/gc")
+	return anyof.Contains(file, "/src/coreclr/", "/src/vm/", "/src/pal/src/", "/src/utilcode/", "/src/jit/", "/src/gc/gc")
 }
 
 // isForeign reports whether a frame is native code of the application or of a library that it uses.
@@ -64,10 +69,14 @@ func mayBeManaged(f *walk.Frame) bool {
 // isApplication reports whether a frame is a managed method that someone other than .NET wrote.
 func isApplication(f *report.Frame) bool {
 	if f.Function == "" {
-		return f.Kind == backtrace.Managed && f.Module != "" && !hasAnyPrefix(f.Module, "System.", "Microsoft.")
+		return f.Kind == backtrace.Managed && f.Module != "" && !anyof.HasPrefix(f.Module, "System.", "Microsoft.")
 	}
-	return f.Kind == backtrace.Managed && !isILStub(f) &&
-		!hasAnyPrefix(f.Function, "System.", "Microsoft.", "Interop.", "Interop+", "Internal.", "S_P_", "InvokeStub_", "DynamicClass.InvokeStub_")
+	return f.Kind == backtrace.Managed && !isILStub(f) && !csharp.IsDotnets(f.Function)
+}
+
+// isApplicationCode reports whether a frame, managed or native, is the application's.
+func (c *crash) isApplicationCode(f walk.Frame) bool {
+	return isApplication(f.Frame) || c.isForeign(&f)
 }
 
 func isNamelessCoreLib(f *walk.Frame) bool {
@@ -75,7 +84,7 @@ func isNamelessCoreLib(f *walk.Frame) bool {
 }
 
 func isILStub(f *report.Frame) bool {
-	return containsAny(f.Function, "IL_STUB", "g____PInvoke|", "(wrapper ")
+	return anyof.Contains(f.Function, "IL_STUB", "g____PInvoke|", "(wrapper ")
 }
 
 // isPInvokeStub reports whether a managed frame only passes a call on to native code. Precompiled, such a stub
@@ -93,7 +102,7 @@ func isPInvokeStub(frames []walk.Frame, i int) bool {
 }
 
 func hasTransition(f *walk.Frame, prefixes ...string) bool {
-	return slices.ContainsFunc(f.Transitions, func(t report.Transition) bool { return hasAnyPrefix(t.Type, prefixes...) })
+	return slices.ContainsFunc(f.Transitions, func(t report.Transition) bool { return anyof.HasPrefix(t.Type, prefixes...) })
 }
 
 // isIdle reports whether a stack's innermost frames wait for something to happen.
@@ -101,9 +110,9 @@ func isIdle(frames []walk.Frame) bool {
 	for i := range frames[:min(len(frames), maxLibraryFrames)] {
 		f := &frames[i]
 		name := plainName(f.Function)
-		if hasAnyPrefix(name, "futex_", "pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait", "psynch_cvwait", "epoll_", "clock_nanosleep") ||
+		if anyof.HasPrefix(name, "futex_", "pthread_cond_wait", "pthread_cond_timedwait", "pthread_cond_clockwait", "psynch_cvwait", "epoll_", "clock_nanosleep") ||
 			isOneOf(f, "poll", "ppoll", "select", "nanosleep", "sem_wait", "sigwait", "pause", "pthread_join", "mach_msg_trap", "mach_msg2_trap") ||
-			containsAny(name, "ThreadNativeWait", "WaitForFinalizerEvent") {
+			anyof.Contains(name, "ThreadNativeWait", "WaitForFinalizerEvent") {
 			return true
 		}
 		if !isSystem(f) {

@@ -159,6 +159,7 @@ func TestBlameAndVerdictOfPastes(t *testing.T) {
 		blame         int
 	}{
 		{aborting("check@libdepot.so", "main"), "SIGABRT in check (libdepot.so), called from main", 2},
+		{aborting("sort", "sort", "main"), "SIGABRT in sort, called from main", 2},
 		{gdb("SIGSEGV", "abort@libc.so.6", "check"), "SIGABRT in check", 1},
 		{gdb("SIGSEGV", "memmove@libc.so.6", "copy@libdepot.so"), "Access violation (SIGSEGV) in memmove, called from copy (libdepot.so)", 1},
 		{gdb("SIGSEGV", "wait4@libc.so.6", "??@libcoreclr.so", trampoline, "scale"), "Access violation (SIGSEGV) in scale", 3},

@@ -1,6 +1,9 @@
 package rules
 
-import "github.com/stackstitch/stackstitch/annotate/report"
+import (
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
+)
 
 // abortAsInit explains why an abort shows as a fault: the kernel does not let process 1 kill itself by a signal.
 func abortAsInit(c *crash) []finding {
@@ -27,5 +30,5 @@ func (c *crash) mayBeAbortTrap() bool {
 		return false
 	}
 	_, decoded := c.instructionAt(0)
-	return !decoded && c.frames[0].Function == "" && hasAnyPrefix(c.frames[0].Module, "libc.", "libc-", "ld-musl")
+	return !decoded && c.frames[0].Function == "" && anyof.HasPrefix(c.frames[0].Module, "libc.", "libc-", "ld-musl")
 }

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -101,7 +102,7 @@ func roleOf(f *walk.Frame) role {
 	}
 	dotted := underscoresAsDots().Replace(f.Function)
 	for _, entry := range roleNames {
-		if containsAny(dotted, entry.parts...) {
+		if anyof.Contains(dotted, entry.parts...) {
 			return entry.role
 		}
 	}

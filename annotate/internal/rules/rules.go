@@ -18,6 +18,8 @@ type Evidence struct {
 	// Stacks become the report's threads, index for index, and their frames its frames.
 	Stacks   []*walk.Stack
 	Messages []backtrace.Message
+	// RunTogether is a pasted line that seems to be several, or 0.
+	RunTogether int
 	// CutShort names the compressed inputs that end too soon.
 	CutShort []string
 	// Fetched is set when the user named a symbol server; FetchFailures are what none of them had.
@@ -46,12 +48,12 @@ var causeRules = []rule{
 	gcHeapCorruption, jitCrash, exitRace, runtimeError, unhandledException, failFast, outOfMemory, missingLibrary,
 	nullCall, memoryFault, illegalInstruction, arithmeticFault, abort, abortAsInit, signalSent, harmlessSignal,
 	fileReplaced, twoOpenSSLs, lttng, profiler, goRuntime, emulation, nativeLibraryFault,
-	recursionInExcerpt, misalignmentHint, nullOpenSSLLock, laterFaults,
+	recursionInExcerpt, failedCallback, misalignmentHint, nullOpenSSLLock, laterFaults,
 }
 
 // walkRules put what casts doubt on the stack first, and what would improve the report last.
 var walkRules = []rule{
-	wrongThread, internalError, differentCrash, truncatedCore, imageMismatch, unknownRuntime,
+	wrongThread, internalError, differentCrash, truncatedCore, lostLineBreaks, imageMismatch, unknownRuntime,
 	cfiMismatch, badGCReference, notASafepoint, stubs, pastedBreaks, garbageFrames, noCFI, debuggerBreak, callSite,
 	missingImages, unverifiedImages, missingSymbols, collectMore,
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 )
 
 // The names of the runtimes.
@@ -25,7 +26,7 @@ func (c *crash) identifyRuntime() *report.Runtime {
 			runtime.Name = mono // its file may be called libcoreclr
 		}
 		runtime.Name = cmp.Or(runtime.Name, name)
-		if runtime.Version == "" && containsAny(text, "Microsoft.NETCore.App", " Version: ") {
+		if runtime.Version == "" && anyof.Contains(text, "Microsoft.NETCore.App", " Version: ") {
 			if match := versionPattern(text); match != nil {
 				runtime.Version = match[1]
 			}
@@ -45,7 +46,7 @@ func (c *crash) identifyRuntime() *report.Runtime {
 	}
 	for _, message := range c.Messages {
 		name := ""
-		if containsAny(message.Text, "CoreCLR", "Internal CLR error", "Fatal error. System.", "[createdump]") {
+		if anyof.Contains(message.Text, "CoreCLR", "Internal CLR error", "Fatal error. System.", "[createdump]") {
 			name = coreCLR
 		}
 		consider(name, message.Text)
@@ -61,9 +62,9 @@ func (c *crash) identifyRuntime() *report.Runtime {
 
 func runtimeOfModule(name string) string {
 	switch {
-	case hasAnyPrefix(name, "libcoreclr.", "libclrjit."):
+	case anyof.HasPrefix(name, "libcoreclr.", "libclrjit."):
 		return coreCLR
-	case hasAnyPrefix(name, "libmonosgen", "mono-sgen"):
+	case anyof.HasPrefix(name, "libmonosgen", "mono-sgen"):
 		return mono
 	default:
 		return ""
@@ -72,9 +73,9 @@ func runtimeOfModule(name string) string {
 
 func runtimeOfRow(row *backtrace.Frame, dialect backtrace.Source) string {
 	switch {
-	case dialect == "mono" || hasAnyPrefix(row.Function, "mono_jit_", "mono_runtime_", "mono_handle_"):
+	case dialect == "mono" || anyof.HasPrefix(row.Function, "mono_jit_", "mono_runtime_", "mono_handle_"):
 		return mono
-	case hasAnyPrefix(row.Function, "S_P_CoreLib_", "System.RuntimeExceptionHelpers.", "__managed__Main") || strings.Contains(row.File, "/nativeaot/") ||
+	case anyof.HasPrefix(row.Function, "S_P_CoreLib_", "System.RuntimeExceptionHelpers.", "__managed__Main") || strings.Contains(row.File, "/nativeaot/") ||
 		dialect == "dotnet" && row.PC == nil && (row.FunctionOffset != nil || row.ModuleOffset != nil):
 		return nativeAOT
 	case isRuntimeSource(row.File) || dialect == "clrstack" || dialect == "dumpstack" || dialect == "pe":

@@ -5,9 +5,13 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 )
 
+func (c *crash) printedInternalError() bool {
+	return c.message("Internal CLR error", "0x80131506") != ""
+}
+
 // runtimeError finds the runtime giving up on its own state.
 func runtimeError(c *crash) []finding {
-	printed := c.message("Internal CLR error", "0x80131506") != ""
+	printed := c.printedInternalError()
 	recorded := !c.faulted && c.endedByRuntime() && (c.exceptionIs(executionEngineException) || c.roles&reportsFatalError != 0) &&
 		c.roles&(failsFast|dispatchesFault) == 0 && !c.looksLikeFailFast() && !c.isExplained() &&
 		c.blame != none && c.frames[c.blame].Kind != backtrace.Unknown && c.message("Process terminated.", "AccessViolation") == ""

@@ -108,6 +108,10 @@ func (c *crash) lastResortPlaces() []string {
 	return places
 }
 
+// stateMachineBody matches what the compiler makes of an async method or an iterator. It writes the dots of an
+// explicit interface implementation as dashes.
+var stateMachineBody = pattern("^(.*\\.)<([^<>]+)>d__\\d+(?:`\\d+)?\\.MoveNext$")
+
 // placeKey names a frame in a way that no load address, generic argument or compiler's clone changes.
 func placeKey(f *report.Frame) string {
 	switch {
@@ -117,7 +121,12 @@ func placeKey(f *report.Frame) string {
 		return runtimeKey(f)
 	case f.Kind == backtrace.Managed:
 		name, _, _ := strings.Cut(f.Function, "[")
-		return strings.ReplaceAll(name, "+", ".")
+		name = strings.ReplaceAll(name, "+", ".")
+		if m := stateMachineBody(name); m != nil {
+			// A printed trace names the method, and the number changes whenever its class gains a member.
+			return m[1] + strings.ReplaceAll(m[2], "-", ".")
+		}
+		return name
 	default:
 		return plainName(f.Function)
 	}

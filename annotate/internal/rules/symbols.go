@@ -3,6 +3,7 @@ package rules
 import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
@@ -22,13 +23,13 @@ func missingSymbols(c *crash) []finding {
 		return c.fetchFailures(unfetchable)
 	}
 	nameless := c.firstFrame(0, func(f *walk.Frame) bool {
-		return f.Function == "" && f.Kind == backtrace.Native && f.Image != nil && f.Image.ID != "" && f.ModuleOffset != nil && hasAnyPrefix(f.Module, "libcoreclr", "libclrjit", "libclrgc")
+		return f.Function == "" && f.Kind == backtrace.Native && f.Image != nil && f.Image.ID != "" && f.ModuleOffset != nil && anyof.HasPrefix(f.Module, "libcoreclr", "libclrjit", "libclrgc")
 	})
 	if nameless == none {
 		return nil
 	}
 	return find(report.MissingSymbols, report.Certain, "The runtime's own frames have no names, because .NET is shipped without symbols.").adding(unfetchable).
-		next("Add --symbol-server microsoft to download them, if this is Microsoft's build.").alone()
+		next("Add --symbol-server=microsoft to download them, if this is Microsoft's build.").alone()
 }
 
 func (c *crash) fetchFailures(unfetchable string) []finding {

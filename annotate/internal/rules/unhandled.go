@@ -41,6 +41,9 @@ func (c *crash) describeUnhandled(fatal bool) finding {
 			titled(cmp.Or(e.Type, "An exception"), e.Message)
 	}
 	if e.Inner == nil {
+		if thrower := c.recordedThrower(); thrower != nil && c.blame != none && placeKey(thrower) != placeKey(c.frames[c.blame].Frame) {
+			f = f.adding("It was first thrown in " + nameOf(thrower) + ".")
+		}
 		return f.next("Fix what throws it, or catch it.")
 	}
 	root := e.Inner

@@ -47,8 +47,8 @@ func (c *crash) place() string {
 			place = " at " + blamed.PC.String()
 		}
 	}
-	if c.faulted && c.blame != c.start && c.frames[c.start].Function != "" && !c.has(report.StackOverflow) {
-		return " in " + c.name(c.physical(c.start)) + ", called from " + nameAndModule(blamed.Frame)
+	if i := c.faultingFrame(); i != none && i != c.blame && c.frames[i].Function != "" && !c.has(report.StackOverflow) {
+		return " in " + c.name(c.physical(i)) + ", called from " + nameAndModule(blamed.Frame)
 	}
 	if caller := c.caller(); caller != none && !isApplication(blamed.Frame) && !c.has(report.StackOverflow) {
 		place += ", called from " + c.name(caller)

@@ -126,14 +126,6 @@ func sized(bytes int64) string {
 	}
 }
 
-func containsAny(text string, words ...string) bool {
-	return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(text, word) })
-}
-
-func hasAnyPrefix(text string, prefixes ...string) bool {
-	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(text, prefix) })
-}
-
 // after returns what follows the first of the markers that the text has, or "".
 func after(text string, markers ...string) string {
 	for _, marker := range markers {
