@@ -24,6 +24,7 @@ func TestWithoutImagesNoExactFrameIsInvented(t *testing.T) {
 		bare, err := annotate.Run(t.Context(), []string{core}, annotate.Options{Sysroot: empty})
 		require.NoError(t, err)
 		for i, thread := range bare.Threads {
+			assert.Equal(t, whole.Threads[i].Crashed, thread.Crashed, "%s: thread %d", core, thread.ID)
 			for _, frame := range thread.Frames {
 				// The record of a P/Invoke has a pc a little before the return address.
 				if !frame.FoundBy.Inferred() && len(frame.Transitions) == 0 {

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/stackstitch/stackstitch/annotate/internal/rules"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/walk"
@@ -37,7 +38,7 @@ func walkAll(ctx context.Context, targets []*walk.Target, gc bool) ([]*walk.Stac
 	if err := walkers.Wait(); err != nil {
 		return nil, err
 	}
-	if crashed := findDumpingThread(stacks); crashed != nil {
+	if crashed := rules.DumpingThread(stacks); crashed != nil {
 		crashed.Thread.Crashed, crashed.Thread.Signal = true, crashed.Target.Process.Signal
 		walkThread(crashed, gc)
 	}
@@ -62,18 +63,4 @@ func walkThread(stack *walk.Stack, gc bool) {
 	}()
 	// The crashed thread's references are always checked, since a bad one explains the crash.
 	*stack = *stack.Target.Walk(stack.Thread, walk.Options{References: gc || stack.Thread.Crashed})
-}
-
-// findDumpingThread returns the thread that crashed in a dump that does not say: the one in which the runtime
-// is waiting for createdump.
-func findDumpingThread(stacks []*walk.Stack) *walk.Stack {
-	if len(stacks) == 0 || slices.ContainsFunc(stacks, func(s *walk.Stack) bool { return s.Thread.Crashed }) {
-		return nil
-	}
-	for _, stack := range stacks {
-		if process := stack.Target.Process; process.Source == backtrace.Createdump && process.Signal != nil && stack.WaitsForChild() {
-			return stack
-		}
-	}
-	return nil
 }

@@ -88,6 +88,8 @@ type Thread struct {
 	Name    string
 	Crashed bool
 	Signal  *Signal
+	// WaitsForChild is set when a core's registers have the number of the system call that waits for a child process.
+	WaitsForChild bool
 	// Registers belong to the innermost frame.
 	Registers Registers
 	// Pasted is nil for a thread of a core.

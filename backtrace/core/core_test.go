@@ -109,6 +109,16 @@ func TestSignals(t *testing.T) {
 	}
 }
 
+func TestWaitsForChild(t *testing.T) {
+	for arch, wait4 := range map[backtrace.Arch]map[string]backtrace.Address{
+		backtrace.X64: {"orig_rax": 61}, backtrace.X86: {"orig_eax": 114}, backtrace.ARM: {"r7": 114}, backtrace.ARM64: {"x8": 260},
+	} {
+		p := read(t, testkit.Core{Arch: arch, Threads: []testkit.CoreThread{{ID: 1}, {ID: 2, Registers: wait4}}}.Bytes())
+		assert.False(t, p.Threads[0].WaitsForChild, arch)
+		assert.True(t, p.Threads[1].WaitsForChild, arch)
+	}
+}
+
 func TestPointerAuthMask(t *testing.T) {
 	c := sample(backtrace.ARM64)
 	c.PointerAuthMask = 0x7f << 48

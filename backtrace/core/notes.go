@@ -57,8 +57,7 @@ const (
 
 // notes is what a core's notes say.
 type notes struct {
-	arch          backtrace.Arch
-	registerOrder []backtrace.Register
+	machine
 
 	pid             int
 	command         string
@@ -91,10 +90,7 @@ func nextNote(r io.ReaderAt, c *cursor.Cursor, end int64) (noteKind, *io.Section
 }
 
 func readNotes(r io.ReaderAt, segments []segment, m machine) (*notes, error) {
-	n := &notes{
-		arch: m.arch, registerOrder: m.registerOrder(),
-		auxv: auxVector{}, position: map[noteKind]int{},
-	}
+	n := &notes{machine: m, auxv: auxVector{}, position: map[noteKind]int{}}
 	for _, s := range segments {
 		if s.kind != elf.PT_NOTE {
 			continue

@@ -24,9 +24,7 @@ func (n *notes) readStatus(c *cursor.Cursor) {
 	c.Skip(2 + 2*word) // padding, pending and held signals
 	thread := &backtrace.Thread{ID: int(int32(c.U32()))}
 	c.Skip(3*4 + 8*word) // parent, group and session; four times
-	for _, r := range n.registerOrder {
-		thread.Registers.Set(r, backtrace.Address(c.Word(n.arch.WordSize())))
-	}
+	n.readRegisters(c, thread)
 	if c.Err() != nil {
 		thread = nil
 	}
@@ -57,7 +55,7 @@ func threadsOf(all []threadNotes, source backtrace.Source) ([]*backtrace.Thread,
 		return threads, nil
 	}
 	// The kernel and gdb give every thread the signal, and put the one that took it first. An old createdump
-	// gives it to every thread too, but keeps them in order of id.
+	// gives every thread SIGABRT, whatever happened, and keeps them in order of id.
 	first := signalled[0]
 	signal := first.describeSignal(source)
 	certain := first == all[0]

@@ -130,7 +130,10 @@ func (s storedModule) load() *backtrace.Module {
 }
 
 func storeThread(t *backtrace.Thread, arch backtrace.Arch) storedThread {
-	stored := storedThread{ID: t.ID, Name: t.Name, Crashed: t.Crashed, Signal: storeSignal(t.Signal), Registers: map[string]address{}}
+	stored := storedThread{
+		ID: t.ID, Name: t.Name, Crashed: t.Crashed, WaitsForChild: t.WaitsForChild,
+		Signal: storeSignal(t.Signal), Registers: map[string]address{},
+	}
 	for r, value := range t.Registers.All() {
 		if name := arch.RegisterName(r); name != "" {
 			stored.Registers[name] = value
@@ -149,7 +152,7 @@ func storeThread(t *backtrace.Thread, arch backtrace.Arch) storedThread {
 }
 
 func (s storedThread) load(arch backtrace.Arch) *backtrace.Thread {
-	thread := &backtrace.Thread{ID: s.ID, Name: s.Name, Crashed: s.Crashed, Signal: s.Signal.load()}
+	thread := &backtrace.Thread{ID: s.ID, Name: s.Name, Crashed: s.Crashed, WaitsForChild: s.WaitsForChild, Signal: s.Signal.load()}
 	for name, value := range s.Registers {
 		if r, known := arch.RegisterNamed(name); known && arch.RegisterName(r) == name {
 			thread.Registers.Set(r, value)

@@ -74,10 +74,11 @@ type storedInstruction struct {
 }
 
 type storedThread struct {
-	ID      int           `json:"id,omitempty"`
-	Name    string        `json:"name,omitempty"`
-	Crashed bool          `json:"crashed,omitempty"`
-	Signal  *storedSignal `json:"signal,omitempty"`
+	ID            int           `json:"id,omitempty"`
+	Name          string        `json:"name,omitempty"`
+	Crashed       bool          `json:"crashed,omitempty"`
+	WaitsForChild bool          `json:"waits_for_child,omitempty"`
+	Signal        *storedSignal `json:"signal,omitempty"`
 	// Registers go by gdb's names.
 	Registers map[string]address `json:"registers,omitempty"`
 	Pasted    *storedStack       `json:"pasted,omitempty"`

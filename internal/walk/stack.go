@@ -2,8 +2,6 @@
 package walk
 
 import (
-	"strings"
-
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 )
@@ -59,17 +57,4 @@ type Mismatch struct {
 	ByTable, ByRecord backtrace.Address
 	// Record is the type of the runtime's explicit Frame.
 	Record string
-}
-
-// WaitsForChild reports whether the runtime itself is waiting for a child process, as it does for createdump.
-func (s *Stack) WaitsForChild() bool {
-	for i := 1; i < min(len(s.Frames), 4); i++ {
-		callee := s.Frames[i-1].Function
-		if strings.Contains(callee, "wait4") || strings.Contains(callee, "waitpid") {
-			if image := s.Frames[i].Image; image != nil && image == s.Target.Runtime.Identity().Module {
-				return true
-			}
-		}
-	}
-	return false
 }

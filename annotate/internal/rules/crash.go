@@ -77,31 +77,6 @@ func notableFrames(frames []walk.Frame) (notable []int) {
 	return notable
 }
 
-// chooseThread returns the stack that crashed, or else the first. A debugger may select a thread that only
-// waits: then the one that is reporting a failure is chosen, and the other is returned as passed over.
-func chooseThread(stacks []*walk.Stack) (chosen, passedOver int) {
-	chosen = slices.IndexFunc(stacks, func(s *walk.Stack) bool { return s.Thread.Crashed })
-	if chosen == none {
-		chosen = slices.IndexFunc(stacks, func(s *walk.Stack) bool { return len(s.Frames) > 0 })
-	}
-	if chosen == none || !isIdle(stacks[chosen].Frames) || showsFailure(stacks[chosen]) {
-		return chosen, none
-	}
-	if failing := slices.IndexFunc(stacks, showsFailure); failing != none {
-		return failing, chosen
-	}
-	return chosen, none
-}
-
-func showsFailure(stack *walk.Stack) bool {
-	for i := range stack.Frames[:min(len(stack.Frames), maxLibraryFrames)] {
-		if roleOf(&stack.Frames[i])&(aborts|dumps|asserts|failsFast|reportsFatalError) != 0 {
-			return true
-		}
-	}
-	return waitsForCreatedump(stack.Frames)
-}
-
 func (c *crash) isCore() bool { return c.process.Source.IsCore() }
 
 // endsEarly reports whether the outer frames of a core's crashed thread are lost, and with them any fault that

@@ -7,9 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/machine/anyof"
 	"github.com/stackstitch/stackstitch/internal/machine/disasm"
-	"github.com/stackstitch/stackstitch/internal/walk"
 )
 
 // ending is what the innermost frames say of how the thread failed. They are read past each signal that led to
@@ -31,13 +29,13 @@ type ending struct {
 }
 
 func (c *crash) readEnding() ending {
-	e := ending{signal: cmp.Or(c.stack.Thread.Signal, c.process.Signal)}
+	e := ending{signal: c.outerSignal()}
 	if len(c.frames) == 0 {
 		e.faulted = isFault(e.signal)
 		return e
 	}
 	// A program that prints its own stack does so from a handler, and createdump is run from one.
-	inHandler := c.process.Source == backtrace.Createdump || waitsForCreatedump(c.frames) ||
+	inHandler := c.process.Source == backtrace.Createdump || createdumpCaller(c.stack, 0) != none ||
 		roleOf(&c.frames[0]) != 0 || c.dialect() == "backtrace_symbols" || c.dialect() == "mono"
 	for {
 		isAbort := c.abortsAt(e.start, e.signal)
@@ -65,15 +63,24 @@ func (c *crash) readEnding() ending {
 	return e
 }
 
+// outerSignal returns the signal that the input records. An old createdump writes SIGABRT even of a healthy process.
+func (c *crash) outerSignal() *backtrace.Signal {
+	if c.process.Source == backtrace.Createdump && !c.stack.Thread.Crashed {
+		return nil
+	}
+	return cmp.Or(c.stack.Thread.Signal, c.process.Signal)
+}
+
 // readReporting finds where the frames that report the failure end, and what they are.
 func (c *crash) readReporting(e *ending) {
-	dumping := waitsForCreatedump(c.frames) || c.process.Source == backtrace.Createdump && c.process.Signal != nil
+	dumper := createdumpCaller(c.stack, 0)
+	dumping := dumper != none || c.process.Source == backtrace.Createdump && c.outerSignal() != nil
 	reports := e.aborted || dumping || roleOf(&c.frames[0]) != 0
 	byRuntime := false
 	for ; e.reportingEnd < min(len(c.frames), maxTopFrames+e.start); e.reportingEnd++ {
 		i := e.reportingEnd
 		known := roleOf(&c.frames[i])
-		if i >= e.start && (e.faulted || !reports || known == 0 && !c.isScaffolding(i, e.roles)) {
+		if i >= max(e.start, dumper) && (e.faulted || !reports || known == 0 && !c.isScaffolding(i, e.roles)) {
 			break
 		}
 		e.roles |= known
@@ -128,7 +135,7 @@ func (c *crash) abortsAt(start int, signal *backtrace.Signal) bool {
 			break
 		}
 	}
-	if signal == nil || !isSystem(&c.frames[start]) || waitsForCreatedump(c.frames[start:]) || start == 0 && c.process.Source == backtrace.Createdump {
+	if signal == nil || !isSystem(&c.frames[start]) || createdumpCaller(c.stack, start) != none || start == 0 && c.process.Source == backtrace.Createdump {
 		return false
 	}
 	return signal.Name == "SIGABRT" && !wasSent(signal, c.process.PID) && !isIdle(c.frames[start:]) || isFault(signal) && c.trapsInAbort(start)
@@ -205,20 +212,6 @@ func (c *crash) signalOf(victim int, outer *backtrace.Signal) *backtrace.Signal 
 	return nil
 }
 
-// waitsForCreatedump reports whether the runtime, or a handler, is waiting for a child at the top of a stack.
-func waitsForCreatedump(frames []walk.Frame) bool {
-	for i := 0; i+1 < min(len(frames), maxLibraryFrames); i++ {
-		f, caller := &frames[i], &frames[i+1]
-		if anyof.Contains(f.Function, "wait4", "waitpid") && (strings.HasPrefix(caller.Module, "libcoreclr.") || roleOf(caller) == dumps) {
-			return true
-		}
-		if !isSystem(f) {
-			break
-		}
-	}
-	return false
-}
-
 // isFault reports whether an instruction raised the signal, as far as is known.
 func isFault(signal *backtrace.Signal) bool {
 	return signal != nil && (signal.Code == nil || *signal.Code > 0) &&
@@ -244,7 +237,7 @@ func (c *crash) reportedSignal() *report.Signal {
 	case c.abortTrapped && !c.faulted:
 		return &report.Signal{Name: "SIGABRT"}
 	case c.signal == nil:
-		if outer := cmp.Or(c.stack.Thread.Signal, c.process.Signal); outer != nil {
+		if outer := c.outerSignal(); outer != nil {
 			return &report.Signal{Name: outer.Name}
 		}
 		return nil

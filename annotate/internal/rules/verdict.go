@@ -21,6 +21,8 @@ func (c *crash) verdict() string {
 		headline = "A fault"
 	case c.blame != none:
 		headline = "No cause is shown: the thread stopped"
+	case c.namesNoThread():
+		return "No cause is shown: the dump does not say which thread crashed, if any"
 	default:
 		return "The input shows no stack and no cause"
 	}
@@ -34,7 +36,7 @@ func (c *crash) place() string {
 	if thrower := c.recordedThrower(); thrower != nil {
 		return " in " + nameOf(thrower)
 	}
-	if c.blame == none || c.has(report.WrongThread) && c.passedOver == none && c.signal != nil {
+	if c.blame == none || c.has(report.WrongThread) && c.passedOver == none && c.signal != nil && !c.isCore() {
 		return ""
 	}
 	blamed := &c.frames[c.blame]

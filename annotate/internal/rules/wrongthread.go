@@ -1,9 +1,55 @@
 package rules
 
-import "github.com/stackstitch/stackstitch/annotate/report"
+import (
+	"slices"
 
-// wrongThread finds a paste of a thread that only waits.
+	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/walk"
+)
+
+// chooseThread returns the stack that crashed, or else the first pasted one, or else one that shows a failure. A debugger
+// may select a thread that only waits: then the one that shows a failure is chosen, and the other is returned as passed over.
+func chooseThread(stacks []*walk.Stack) (chosen, passedOver int) {
+	chosen = slices.IndexFunc(stacks, hasCrashed)
+	if chosen == none {
+		// The order of a core's threads means nothing.
+		chosen = slices.IndexFunc(stacks, func(s *walk.Stack) bool {
+			return len(s.Frames) > 0 && (s.Pasted != nil || !s.Target.Process.Source.IsCore())
+		})
+	}
+	if chosen != none && (!isIdle(stacks[chosen].Frames) || showsFailure(stacks[chosen])) {
+		return chosen, none
+	}
+	if failing := slices.IndexFunc(stacks, showsFailure); failing != none {
+		return failing, chosen
+	}
+	return chosen, none
+}
+
+func hasCrashed(stack *walk.Stack) bool { return stack.Thread.Crashed }
+
+func showsFailure(stack *walk.Stack) bool {
+	handled := false // as a fault is, once managed code runs above it
+	for i := range stack.Frames[:min(len(stack.Frames), maxTopFrames)] {
+		f := &stack.Frames[i]
+		if i < maxLibraryFrames && roleOf(f)&(aborts|asserts|failsFast|reportsFatalError) != 0 || !handled && isFault(f.Signal) {
+			return true
+		}
+		handled = handled || mayBeManaged(f)
+	}
+	return dumpsAFailure(stack)
+}
+
+// namesNoThread reports whether the input is a core with threads, of which none is known to have crashed.
+func (c *crash) namesNoThread() bool {
+	return c.isCore() && len(c.Stacks) > 0 && !c.stack.Thread.Crashed && c.stack.Pasted == nil
+}
+
+// wrongThread finds a paste of a thread that only waits, and a core that does not say which thread crashed.
 func wrongThread(c *crash) []finding {
+	if c.namesNoThread() {
+		return c.unnamedThread().alone()
+	}
 	if c.passedOver != none {
 		return find(report.WrongThread, report.Likely, "This thread comes first in the input, but it is only waiting. The verdict is about the one that was reporting a failure.").
 			at(c.passedOver, none).alone()
@@ -22,4 +68,17 @@ func wrongThread(c *crash) []finding {
 	default:
 		return f.next("Paste the stacks of all threads.").alone()
 	}
+}
+
+func (c *crash) unnamedThread() finding {
+	if c.thread != none {
+		return find(report.WrongThread, report.Likely, "The dump does not say which thread crashed. The verdict is about this one, whose stack shows a failure.").
+			at(c.thread, none)
+	}
+	f := find(report.WrongThread, report.Certain, "The dump does not say which thread crashed, and no failure is recognised in any stack, so no frame is blamed.")
+	if c.signal != nil {
+		return f
+	}
+	return f.adding("That is usual in a dump of a running process.").
+		next("If the process hung, look at what each thread waits for. If it crashed, read the last lines of its standard error.")
 }
