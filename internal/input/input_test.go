@@ -6,7 +6,6 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"math/rand/v2"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -33,12 +32,10 @@ const (
 )
 
 func sampleCore() []byte {
-	noise := make([]byte, 300<<10)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
 	return testkit.Core{
 		Threads: []testkit.CoreThread{{ID: 7}},
 		Segments: []testkit.CoreSegment{
-			{Start: 0x1000, Data: noise, Zeros: 1 << 20}, {Start: textAt, Data: []byte("text")}, {Start: zerosAt, Zeros: 64 << 10},
+			{Start: 0x1000, Data: testkit.Noise(300 << 10), Zeros: 1 << 20}, {Start: textAt, Data: []byte("text")}, {Start: zerosAt, Zeros: 64 << 10},
 		},
 	}.Bytes()
 }

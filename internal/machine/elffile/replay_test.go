@@ -3,22 +3,17 @@ package elffile
 import (
 	"bytes"
 	"io"
-	"math/rand/v2"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
-func noise(size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	return data
-}
-
 func TestReplayServesReadersInAnyOrder(t *testing.T) {
-	data := noise(slabSize + 3*chunkSize + 17)
+	data := testkit.Noise(slabSize + 3*chunkSize + 17)
 	replayed := newReplay(bytes.NewReader(data), int64(len(data)))
 	var readers sync.WaitGroup
 	for _, at := range []int{len(data) - 100, 0, slabSize - 50, chunkSize - 1, slabSize / 2} {
@@ -34,7 +29,7 @@ func TestReplayServesReadersInAnyOrder(t *testing.T) {
 
 func TestReplayOfAStreamThatEndsTooSoon(t *testing.T) {
 	for _, size := range []int{5, chunkSize, chunkSize + 5} {
-		data := noise(size)
+		data := testkit.Noise(size)
 		replayed := newReplay(bytes.NewReader(data), maxInflatedSize)
 		got := make([]byte, 10)
 		_, err := replayed.ReadAt(got, maxInflatedSize/2)
@@ -46,7 +41,7 @@ func TestReplayOfAStreamThatEndsTooSoon(t *testing.T) {
 }
 
 func TestReplayDoesNotHoldUpWhatIsAlreadyThere(t *testing.T) {
-	data := noise(2 * chunkSize)
+	data := testkit.Noise(2 * chunkSize)
 	stream, feed := io.Pipe()
 	replayed := newReplay(stream, int64(len(data)))
 	var further sync.WaitGroup

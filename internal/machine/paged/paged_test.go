@@ -3,23 +3,18 @@ package paged
 import (
 	"bytes"
 	"io"
-	"math/rand/v2"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
-func noise(size int) []byte {
-	data := make([]byte, size)
-	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	return data
-}
-
 func TestReadsAsTheSourceDoes(t *testing.T) {
-	data := noise(9*pageSize + 17)
+	data := testkit.Noise(9*pageSize + 17)
 	source := bytes.NewReader(data)
 	r := New(source, source.Size())
 	rapid.Check(t, func(t *rapid.T) {
@@ -34,7 +29,7 @@ func TestReadsAsTheSourceDoes(t *testing.T) {
 }
 
 func TestPagesThatShareASlotStayApart(t *testing.T) {
-	data := noise((maxPages + 1) * pageSize)
+	data := testkit.Noise((maxPages + 1) * pageSize)
 	r := New(bytes.NewReader(data), int64(len(data)))
 	var group sync.WaitGroup
 	for _, offset := range []int64{0, maxPages * pageSize} {
@@ -50,7 +45,7 @@ func TestPagesThatShareASlotStayApart(t *testing.T) {
 }
 
 func TestASourceThatShrankIsRemembered(t *testing.T) {
-	r := New(bytes.NewReader(noise(pageSize)), 3*pageSize)
+	r := New(bytes.NewReader(testkit.Noise(pageSize)), 3*pageSize)
 	_, err := r.ReadAt(make([]byte, 8), 3*pageSize)
 	require.ErrorIs(t, err, io.EOF)
 	require.NoError(t, r.Err())
