@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/machine/cursor"
 )
 
 // machine is what differs between the cores of different processors.
@@ -39,15 +38,20 @@ func machineOf(h header) (machine, error) {
 	return m, nil
 }
 
-// readRegisters reads the kernel's register set into a thread.
-func (m machine) readRegisters(c *cursor.Cursor, thread *backtrace.Thread) {
+// statusWord is what one word of the kernel's register set holds.
+type statusWord struct {
+	register  backtrace.Register
+	isSyscall bool
+}
+
+func (m machine) statusWords() []statusWord {
+	var words []statusWord
 	for name := range strings.FieldsSeq(m.registers) {
-		value := backtrace.Address(c.Word(m.arch.WordSize()))
-		if r, known := m.arch.RegisterNamed(name); known {
-			thread.Registers.Set(r, value)
+		r, known := m.arch.RegisterNamed(name)
+		if !known {
+			r = backtrace.NoRegister
 		}
-		if name == m.syscall {
-			thread.WaitsForChild = value == m.wait4
-		}
+		words = append(words, statusWord{r, name == m.syscall})
 	}
+	return words
 }

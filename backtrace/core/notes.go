@@ -58,6 +58,7 @@ const (
 // notes is what a core's notes say.
 type notes struct {
 	machine
+	status []statusWord
 
 	pid             int
 	command         string
@@ -90,7 +91,7 @@ func nextNote(r io.ReaderAt, c *cursor.Cursor, end int64) (noteKind, *io.Section
 }
 
 func readNotes(r io.ReaderAt, segments []segment, m machine) (*notes, error) {
-	n := &notes{machine: m, auxv: auxVector{}, position: map[noteKind]int{}}
+	n := &notes{machine: m, status: m.statusWords(), auxv: auxVector{}, position: map[noteKind]int{}}
 	for _, s := range segments {
 		if s.kind != elf.PT_NOTE {
 			continue
