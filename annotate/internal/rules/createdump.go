@@ -41,9 +41,6 @@ func dumpsAFailure(stack *walk.Stack) bool {
 // fork handler.
 func createdumpCaller(stack *walk.Stack, start int) int {
 	frames := stack.Frames
-	if len(frames) == 0 {
-		return none
-	}
 	// Without the C library's file its functions have no names, and only the dump's notes tell.
 	noted := start == 0 && stack.Target.Process.Source == backtrace.Createdump && (stack.Thread.WaitsForChild || stack.Thread.Crashed)
 	for i := start + 1; i < min(len(frames), start+maxLibraryFrames) && frames[i-1].Kind == backtrace.Native; i++ {

@@ -34,8 +34,9 @@ func (c *crash) readEnding() ending {
 		e.faulted = isFault(e.signal)
 		return e
 	}
+	dumper := createdumpCaller(c.stack, 0)
 	// A program that prints its own stack does so from a handler, and createdump is run from one.
-	inHandler := c.process.Source == backtrace.Createdump || createdumpCaller(c.stack, 0) != none ||
+	inHandler := c.process.Source == backtrace.Createdump || dumper != none ||
 		roleOf(&c.frames[0]) != 0 || c.dialect() == "backtrace_symbols" || c.dialect() == "mono"
 	for {
 		isAbort := c.abortsAt(e.start, e.signal)
@@ -59,7 +60,7 @@ func (c *crash) readEnding() ending {
 		address := c.accessAt(0, nil).address
 		e.faulted = c.frames[0].Interrupted && address != nil && *address < nullPage
 	}
-	c.readReporting(&e)
+	c.readReporting(&e, dumper)
 	return e
 }
 
@@ -71,9 +72,9 @@ func (c *crash) outerSignal() *backtrace.Signal {
 	return cmp.Or(c.stack.Thread.Signal, c.process.Signal)
 }
 
-// readReporting finds where the frames that report the failure end, and what they are.
-func (c *crash) readReporting(e *ending) {
-	dumper := createdumpCaller(c.stack, 0)
+// readReporting finds where the frames that report the failure end, and what they are. dumper is the frame that
+// runs createdump, or none.
+func (c *crash) readReporting(e *ending, dumper int) {
 	dumping := dumper != none || c.process.Source == backtrace.Createdump && c.outerSignal() != nil
 	reports := e.aborted || dumping || roleOf(&c.frames[0]) != 0
 	byRuntime := false
