@@ -1,17 +1,16 @@
 package annotate
 
 import (
-	"io"
-	"io/fs"
 	"iter"
-	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pdb"
+	"github.com/stackstitch/stackstitch/internal/source/filesys"
 )
 
 // addSource gives the text of its line to the first of the blamed frames that has one, and to the frame at which
@@ -69,18 +68,13 @@ func sourceFiles(path string, folders []string, atPath bool) iter.Seq[[]byte] {
 
 // readSource returns nil for all but a regular file. The path is an input's, and may name a device or a pipe.
 func readSource(path string) []byte {
-	info, err := os.Stat(path)
-	if err != nil || info.Mode()&fs.ModeType != 0 || info.Size() == 0 || info.Size() > pdb.MaxSource {
-		return nil
-	}
-	file, err := os.Open(path)
+	file, err := filesys.Open(filesys.Machine, path)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	contents, err := io.ReadAll(io.LimitReader(file, info.Size()))
-	if err != nil {
+	if file.Size() == 0 || file.Size() > pdb.MaxSource {
 		return nil
 	}
-	return contents
+	return cursor.At(file, 0).Bytes(int(file.Size()))
 }

@@ -2,6 +2,7 @@ package backtrace
 
 import (
 	"fmt"
+	"sort"
 	"strconv"
 	"strings"
 )
@@ -45,6 +46,17 @@ type Range struct{ Start, End Address }
 
 // Contains reports whether a lies in the range.
 func (r Range) Contains(a Address) bool { return r.Start <= a && a < r.End }
+
+func (r Range) bounds() Range { return r }
+
+// Find returns the element that holds a, among some that embed a Range, ascend and do not overlap.
+func Find[T interface{ bounds() Range }](list []T, a Address) (none T, found bool) {
+	i := sort.Search(len(list), func(i int) bool { return list[i].bounds().End > a })
+	if i == len(list) || a < list[i].bounds().Start {
+		return none, false
+	}
+	return list[i], true
+}
 
 // PC is the place in the code where a frame stands. Arch.ReturnPC and Arch.InterruptedPC make one.
 type PC struct {

@@ -68,6 +68,17 @@ type Signal struct {
 	Access string
 }
 
+// The values of Signal.Code that are told apart. Each but the last means something else with another signal.
+const (
+	NotMapped     = 1   // SEGV_MAPERR
+	NotPermitted  = 2   // SEGV_ACCERR
+	Misaligned    = 1   // BUS_ADRALN
+	PastFileEnd   = 2   // BUS_ADRERR
+	DivideByZero  = 1   // FPE_INTDIV
+	IllegalOpcode = 2   // ILL_ILLOPN
+	SentByKernel  = 128 // SI_KERNEL: on x64 a general protection fault, which has no address
+)
+
 // Thread is one stack: registers to unwind from, rows as they were pasted, or both.
 type Thread struct {
 	// ID is the kernel's thread id, or 0.

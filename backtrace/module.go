@@ -29,7 +29,10 @@ type Mapping struct {
 }
 
 // Name returns the last element of the module's path.
-func (m *Module) Name() string { return m.Path[strings.LastIndexAny(m.Path, `/\`)+1:] }
+func (m *Module) Name() string { return FileName(m.Path) }
+
+// FileName returns the last element of a path, which may be one of Windows.
+func FileName(path string) string { return path[strings.LastIndexAny(path, `/\`)+1:] }
 
 // IsAssembly reports whether a file's name is that of an assembly, rather than of a native module.
 func IsAssembly(name string) bool {

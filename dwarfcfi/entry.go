@@ -121,11 +121,3 @@ func (f *frame) load(a backtrace.Address, size int) (backtrace.Address, error) {
 	value, err := memory.Uint(f.memory, a, size)
 	return backtrace.Address(value), err
 }
-
-// wrap cuts a sum down to the size of a word.
-func wrap(arch backtrace.Arch, a backtrace.Address) backtrace.Address {
-	if arch.WordSize() == 4 {
-		return backtrace.Address(uint32(a))
-	}
-	return a
-}

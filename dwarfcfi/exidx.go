@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/dwarfcfi/internal/ehabi"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 // exidx is the index of .ARM.exidx.
@@ -79,7 +80,7 @@ func (o opcodes) step(_ backtrace.Offset, callee frame) (backtrace.Registers, er
 		return caller.get(column(r))
 	}
 	set := func(r backtrace.Register, value backtrace.Address, err error) {
-		caller.registers.Set(r, wrap(backtrace.ARM, value))
+		caller.registers.Set(r, memory.Wrap(backtrace.ARM, value))
 		if lost[r] = err; err != nil {
 			caller.registers.Forget(r)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 const (
@@ -28,9 +29,7 @@ func evaluate(expression []byte, callee frame, linkBase backtrace.Address, initi
 	e := evaluator{Cursor: cursor.Over(expression), frame: callee, linkBase: linkBase}
 	e.stack = append(e.stack, initial...)
 	for steps := 0; e.Offset() != int64(len(expression)) && e.Err() == nil; steps++ {
-		if steps == maxExpressionSteps {
-			e.Fail(fmt.Errorf("it runs for more than the limit of %d steps", maxExpressionSteps))
-		}
+		cursor.AtMost(e.Cursor, steps+1, maxExpressionSteps, "the number of steps")
 		if o := readOperation(e.Cursor, callee.arch.WordSize()); e.Err() == nil {
 			if err := e.execute(o); err != nil {
 				return 0, err
@@ -38,15 +37,12 @@ func evaluate(expression []byte, callee frame, linkBase backtrace.Address, initi
 		}
 	}
 	result := e.pop()
-	if e.Err() != nil {
-		return 0, fmt.Errorf("DWARF expression: %w", e.Err())
-	}
-	return result, nil
+	return cursor.Result(e.Cursor, "DWARF expression", result)
 }
 
 func (e *evaluator) push(values ...backtrace.Address) {
 	for _, value := range values {
-		e.stack = append(e.stack, wrap(e.frame.arch, value))
+		e.stack = append(e.stack, memory.Wrap(e.frame.arch, value))
 	}
 }
 

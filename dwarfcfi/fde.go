@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/memo"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 // maxRowsText bounds the text of one entry's rows, in bytes.
@@ -94,7 +95,7 @@ func (f *fde) apply(r rule, callee *frame, cfa ...backtrace.Address) (backtrace.
 	case atExpression, isExpression:
 		value, err = evaluate(r.expression, *callee, f.image.LinkBase, cfa)
 	}
-	value = wrap(callee.arch, value)
+	value = memory.Wrap(callee.arch, value)
 	if err == nil && (r.kind == atOffset || r.kind == atExpression) {
 		return callee.load(value, f.image.WordSize)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 // encoding is a DW_EH_PE byte: the format of a number in the low four bits, and what it counts from above.
@@ -101,17 +102,12 @@ func (f fields) pointer(e encoding) backtrace.Offset {
 	default:
 		f.Fail(fmt.Errorf("unsupported pointer encoding %#x", uint8(e)))
 	}
-	return backtrace.Offset(wrap(f.image.Arch, backtrace.Address(value)))
+	return backtrace.Offset(memory.Wrap(f.image.Arch, backtrace.Address(value)))
 }
 
 // block reads bytes that follow their count.
-func (f fields) block(limit int) []byte {
-	size := f.ULEB()
-	if size > uint64(limit) {
-		f.Fail(fmt.Errorf("a block of %d bytes is longer than the limit of %d", size, limit))
-		return nil
-	}
-	return f.Bytes(int(size))
+func (f fields) block(limit uint64) []byte {
+	return f.Bytes(int(cursor.AtMost(f.Cursor, f.ULEB(), limit, "the number of bytes of a block")))
 }
 
 func withoutThumbBit(arch backtrace.Arch, offset backtrace.Offset) backtrace.Offset {

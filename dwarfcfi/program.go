@@ -191,9 +191,7 @@ func (in *interpreter) executeExtended(opcode byte) {
 		in.set(in.initial.get(in.column()))
 
 	case cfaRememberState:
-		if len(in.remembered) == maxRememberedStates {
-			in.Fail(fmt.Errorf("more than the limit of %d states are remembered", maxRememberedStates))
-		}
+		cursor.AtMost(in.Cursor, len(in.remembered)+1, maxRememberedStates, "the number of remembered states")
 		in.remembered = append(in.remembered, in.current.clone())
 	case cfaRestoreState:
 		last := len(in.remembered) - 1

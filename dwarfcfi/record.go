@@ -69,9 +69,7 @@ func (s *frameSection) readRecord(c *cursor.Cursor) (record, error) {
 	if size == math.MaxUint32 {
 		size, idSize, cieID = c.U64(), 8, math.MaxUint64
 	}
-	if size > maxRecordSize {
-		c.Fail(fmt.Errorf("its %d bytes are more than the limit of %d", size, maxRecordSize))
-	}
+	size = cursor.AtMost(c, size, maxRecordSize, "the number of bytes")
 	r := record{fields: fields{image: s.image, origin: c.Offset()}, size: int64(size)}
 	r.Cursor = cursor.Over(c.Bytes(int(size)))
 	switch {

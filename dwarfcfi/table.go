@@ -6,6 +6,7 @@
 package dwarfcfi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -81,14 +82,9 @@ func find(indexes []func() (index, error), offset backtrace.Offset) (*Entry, err
 				return entry, nil
 			}
 		}
-		if reason == nil {
-			reason = err
-		}
+		reason = cmp.Or(reason, err)
 	}
-	if reason == nil {
-		reason = errNoEntry
-	}
-	return nil, reason
+	return nil, cmp.Or(reason, errNoEntry)
 }
 
 // search returns the entry of one index that covers an offset, or nil.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // These tests take a command or a setting from a report, and follow it.
@@ -42,7 +43,7 @@ func settingIn(t *testing.T, f report.Finding, word string) string {
 func shell(t *testing.T, folder string, lines []string, command ...string) (printed string, err error) {
 	t.Helper()
 	script := "ulimit -S -c 0\n" + strings.Join(lines, "\n") + "\nexec " + shellquote.Join(command...)
-	process := exec.CommandContext(t.Context(), lab.Tool(t, "bash"), "-c", script)
+	process := exec.CommandContext(t.Context(), testkit.Tool(t, "bash"), "-c", script)
 	process.Dir, process.Env = folder, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + folder, "TMPDIR=" + folder}
 	output, err := process.CombinedOutput()
 	return strings.TrimSpace(string(output)), err
@@ -62,7 +63,7 @@ func followDumpAdvice(t *testing.T, lines []string, command ...string) {
 	dumps, _ := filepath.Glob(filepath.Join(folder, "dump.[0-9]*"))
 	if strings.HasPrefix(script, "ulimit") {
 		if dumps, _ = filepath.Glob(filepath.Join(folder, "core*")); len(dumps) == 0 {
-			lab.Unavailable(t, "the kernel writes cores elsewhere")
+			testkit.Unavailable(t, "the kernel writes cores elsewhere")
 		}
 	}
 	require.Len(t, dumps, 1, printed)
@@ -162,7 +163,7 @@ func TestRollForwardAdvice(t *testing.T) {
 
 func TestUndefinedSymbolAdvice(t *testing.T) {
 	t.Parallel()
-	folder, cc := t.TempDir(), lab.Tool(t, "cc")
+	folder, cc := t.TempDir(), testkit.Tool(t, "cc")
 	library, program := filepath.Join(folder, "lib mill.so"), filepath.Join(folder, "mill")
 	lab.Run(t, cc, "-shared", "-fPIC", "-o", library, write(t, "mill.c", "int sift(void); int grind(void) { return sift(); }"))
 	lab.Run(t, cc, "-o", program, write(t, "main.c", "int grind(void); int main(void) { return grind(); }"), library, "-Wl,--allow-shlib-undefined")

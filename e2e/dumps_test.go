@@ -16,6 +16,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // smallHeap keeps the runtime from reserving 256 GB, all of which some writers of dumps would go through.
@@ -81,7 +82,7 @@ func TestQEMU(t *testing.T) {
 
 			for scenario, calls := range crashes {
 				t.Run(scenario, func(t *testing.T) {
-					crash := lab.Capture{Core: true}.Crash(t, lab.Tool(t, target.emulator), "-L", sysroot, program, scenario)
+					crash := lab.Capture{Core: true}.Crash(t, testkit.Tool(t, target.emulator), "-L", sysroot, program, scenario)
 					made := stitch(t, "--sysroot", sysroot, "--images", folder, crash.EmulatorCore(t))
 					assert.Equal(t, []backtrace.Source{backtrace.QEMUCore}, made.Sources)
 					expectCalls(t, crashedThread(t, made), calls...)
@@ -105,7 +106,7 @@ func TestCompressedAndPiped(t *testing.T) {
 	t.Run("piped", func(t *testing.T) { assert.Equal(t, plain, stitchFrom(t, strings.NewReader(read(t, dump)))) })
 	for _, tool := range []string{"zstd", "lz4", "xz", "gzip"} {
 		t.Run(tool, func(t *testing.T) {
-			packed, err := exec.CommandContext(t.Context(), lab.Tool(t, tool), "-1", "-c", dump).Output()
+			packed, err := exec.CommandContext(t.Context(), testkit.Tool(t, tool), "-1", "-c", dump).Output()
 			require.NoError(t, err)
 			assert.Equal(t, plain, stitch(t, write(t, "crash", string(packed))))
 			assert.Equal(t, plain, stitchFrom(t, strings.NewReader(string(packed)), "-"))
@@ -129,7 +130,7 @@ func TestCutShortByLimit(t *testing.T) {
 // on purpose, and that fault is not the cause.
 func TestAbortAsInit(t *testing.T) {
 	eachVersion(t, []lab.Version{lab.Net6, lab.Net8, lab.Net10}, func(t *testing.T, version lab.Version) {
-		unshare := []string{lab.Tool(t, "unshare"), "--pid", "--fork", "--mount-proc", "--kill-child"}
+		unshare := []string{testkit.Tool(t, "unshare"), "--pid", "--fork", "--mount-proc", "--kill-child"}
 		if os.Geteuid() != 0 {
 			unshare = append(unshare, "--map-root-user")
 		}

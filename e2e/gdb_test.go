@@ -14,12 +14,13 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // gdb returns the start of a command line that has gdb run the commands and leave.
 func gdb(t *testing.T, commands ...string) []string {
 	t.Helper()
-	line := []string{lab.Tool(t, "gdb"), "--batch", "--nx", "-iex", "set debuginfod enabled off"}
+	line := []string{testkit.Tool(t, "gdb"), "--batch", "--nx", "-iex", "set debuginfod enabled off"}
 	for _, command := range commands {
 		line = append(line, "-ex", command)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // blocksOf returns the code in one language of a guide. Commands that need a cluster or a service are in console blocks.
@@ -32,7 +33,7 @@ func TestGuides(t *testing.T) {
 		crash   = "Null dereference (SIGSEGV) in codec::Reader<int>::read"
 		oneCore = "DOTNET_DbgEnableMiniDump=1 DOTNET_DbgMiniDumpName=shop.core dotnet Shop.dll >shop.log 2>&1 || true\n"
 	)
-	lab.Tool(t, "jq")
+	testkit.Tool(t, "jq")
 	host := lab.Runtime(t, lab.Net10).Host
 	for guide, c := range map[string]struct {
 		before, after string

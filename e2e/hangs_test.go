@@ -20,6 +20,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 var hangCodes = []report.Code{report.Deadlock, report.AbandonedLock, report.LockContention, report.ThreadPoolStarvation}
@@ -104,12 +105,12 @@ func (want hang) check(t *testing.T, made *report.Report) {
 func pidOf(t *testing.T, pid int) []string {
 	t.Helper()
 	if file, err := os.Open(fmt.Sprintf("/proc/%d/mem", pid)); err != nil {
-		lab.Unavailable(t, "needs the right to trace a process: %v", err)
+		testkit.Unavailable(t, "needs the right to trace a process: %v", err)
 	} else {
 		file.Close()
 	}
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] != '0' && os.Geteuid() != 0 {
-		lab.Unavailable(t, "needs kernel.yama.ptrace_scope=0")
+		testkit.Unavailable(t, "needs kernel.yama.ptrace_scope=0")
 	}
 	return []string{"--pid", strconv.Itoa(pid)}
 }
@@ -215,15 +216,15 @@ func TestAPostedDeadlockStaysOne(t *testing.T) {
 // The program's folder exists only in the container, where it is process 1.
 func TestAProcessInAContainer(t *testing.T) {
 	t.Parallel()
-	unshare := []string{lab.Tool(t, "unshare"), "--user", "--map-root-user", "--mount", "--pid", "--kill-child", "--mount-proc"}
+	unshare := []string{testkit.Tool(t, "unshare"), "--user", "--map-root-user", "--mount", "--pid", "--kill-child", "--mount-proc"}
 	if printed, err := exec.CommandContext(t.Context(), unshare[0], append(unshare[1:], "true")...).CombinedOutput(); err != nil {
-		lab.Unavailable(t, "needs user namespaces: %s", printed)
+		testkit.Unavailable(t, "needs user namespaces: %s", printed)
 	}
 	for _, scenario := range []string{"locks", "mutexes", "abandoned"} {
 		stuck, folder := lab.Stuck(t, lab.Net10), t.TempDir()
 		const script = `mount -t tmpfs none "$1" && cp "$2"/Stuck.* "$1" && exec "$3" "$1/Stuck.dll" "$4"`
 		outer := lab.Capture{}.Start(t, append(unshare, "sh", "-c", script, "sh", folder, filepath.Dir(stuck[1]), stuck[0], scenario)...)
-		pid, err := strconv.Atoi(strings.TrimSpace(lab.Run(t, lab.Tool(t, "pgrep"), "--parent", strconv.Itoa(outer.PID))))
+		pid, err := strconv.Atoi(strings.TrimSpace(lab.Run(t, testkit.Tool(t, "pgrep"), "--parent", strconv.Itoa(outer.PID))))
 		require.NoError(t, err)
 		require.NoFileExists(t, filepath.Join(folder, "Stuck.pdb"))
 		made := stitch(t, pidOf(t, pid)...)

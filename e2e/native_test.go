@@ -13,6 +13,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 var kernelCore = lab.Capture{Core: true}
@@ -21,7 +22,7 @@ var kernelCore = lab.Capture{Core: true}
 func compileC(t *testing.T, source, name, flags string) string {
 	t.Helper()
 	built := filepath.Join(t.TempDir(), name)
-	lab.Run(t, append([]string{lab.Tool(t, "gcc"), "-g", "-w", "-o", built, filepath.Join(lab.Root(), "testdata", "elf", source)}, strings.Fields(flags)...)...)
+	lab.Run(t, append([]string{testkit.Tool(t, "gcc"), "-g", "-w", "-o", built, filepath.Join(lab.Root(), "testdata", "elf", source)}, strings.Fields(flags)...)...)
 	return built
 }
 
@@ -72,8 +73,8 @@ func TestJavasInterpreter(t *testing.T) {
 		static void descend(int n) { if (n == 0) boom(); else descend(n - 1); }
 		public static void main(String[] args) { System.load(args[0]); descend(10); }
 	}`)
-	lab.Run(t, lab.Tool(t, "javac"), source)
-	crash := kernelCore.Crash(t, lab.Tool(t, "java"), "-Xint", "-Xmx16m", "-XX:+UseSerialGC", "-cp", filepath.Dir(source), "Deep", library)
+	lab.Run(t, testkit.Tool(t, "javac"), source)
+	crash := kernelCore.Crash(t, testkit.Tool(t, "java"), "-Xint", "-Xmx16m", "-XX:+UseSerialGC", "-cp", filepath.Dir(source), "Deep", library)
 	thread := crashedThread(t, stitch(t, crash.Core(t)))
 	assert.Len(t, framesOf(thread, ""), 14, "boom, eleven of descend, main and the stub that calls it:\n%s", listing(thread))
 	expectComplete(t, thread)
@@ -87,7 +88,7 @@ func TestFaultInCgo(t *testing.T) {
 			C.poke(nil)
 		}`)
 	program := filepath.Join(t.TempDir(), "cgo")
-	lab.Run(t, "env", "CGO_ENABLED=1", "CC="+lab.Tool(t, "gcc"), "go", "build", "-o", program, source)
+	lab.Run(t, "env", "CGO_ENABLED=1", "CC="+testkit.Tool(t, "gcc"), "go", "build", "-o", program, source)
 	made := stitch(t, kernelCore.Crash(t, "env", "GOTRACEBACK=crash", program).Core(t))
 	assert.True(t, expectCalls(t, crashedThread(t, made), call{function: "poke"})[0].Interrupted)
 	expectFinding(t, made, report.NullDereference)

@@ -15,6 +15,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 var nativeValues = map[string]knownValues{
@@ -31,7 +32,7 @@ var nativeValues = map[string]knownValues{
 func buildValues(t *testing.T, compiler, flags string) string {
 	t.Helper()
 	program := filepath.Join(t.TempDir(), "values")
-	lab.Run(t, append([]string{lab.Tool(t, compiler), "-g", "-funwind-tables", "-o", program, lab.Source("values.cpp")}, strings.Fields(flags)...)...)
+	lab.Run(t, append([]string{testkit.Tool(t, compiler), "-g", "-funwind-tables", "-o", program, lab.Source("values.cpp")}, strings.Fields(flags)...)...)
 	return program
 }
 
@@ -58,7 +59,7 @@ func TestNativeValuesOnARM(t *testing.T) {
 		for _, flags := range []string{"-O0", "-O2"} {
 			t.Run(emulator+" "+flags, func(t *testing.T) {
 				program := buildValues(t, triple+"-g++", flags)
-				core := kernelCore.Crash(t, lab.Tool(t, emulator), "-L", "/usr/"+triple, program).EmulatorCore(t)
+				core := kernelCore.Crash(t, testkit.Tool(t, emulator), "-L", "/usr/"+triple, program).EmulatorCore(t)
 				expectNativeValues(t, crashedThread(t, stitch(t, "--values", "--sysroot", "/usr/"+triple, "--images", filepath.Dir(program), core)), flags)
 			})
 		}

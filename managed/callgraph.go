@@ -42,8 +42,8 @@ type reference struct {
 type ilMethod struct {
 	*reference
 	metadata.Definition
-	metadata.Binding
-	body func() il.Body
+	overridable bool
+	body        func() il.Body
 	// callee returns what a token of the body refers to, or nil.
 	callee func(metadata.Token) *reference
 }
@@ -74,11 +74,11 @@ func (a *assembly) ilMethod(token metadata.Token) *ilMethod {
 			return nil
 		}
 		definition, definitionErr := own.tables.Definition(token)
-		binding, bindingErr := own.tables.Binding(token)
-		if definitionErr != nil || bindingErr != nil {
+		overridable, err := own.tables.IsOverridable(token)
+		if definitionErr != nil || err != nil {
 			return nil
 		}
-		return &ilMethod{own, definition, binding, sync.OnceValue(func() (body il.Body) {
+		return &ilMethod{own, definition, overridable, sync.OnceValue(func() (body il.Body) {
 			if a.file != nil {
 				body, _ = il.Read(a.file, own.tables, token) // a search counts a method without IL as unknown
 			}

@@ -153,7 +153,7 @@ func (s *search) inlinees(in scope, i int) (inlinees []scope) {
 	switch m := s.resolve(ref); {
 	case m == nil:
 		s.opaque = s.opaque || ref == nil || ref.Owner != 0
-	case m.Overridable && isVirtualCall(body, i):
+	case m.overridable && isVirtualCall(body, i):
 		if s.opaque = true; s.devirtualised {
 			candidates = s.overridesOf(m, in.ilMethod)
 		}
@@ -234,7 +234,7 @@ func (ref *reference) mayBeDelegateCall() bool {
 }
 
 func (m *ilMethod) isDelegateCall() bool {
-	return m.mayBeDelegateCall() && m.Body == 0 && !m.Overridable
+	return m.mayBeDelegateCall() && m.Body == 0 && !m.overridable
 }
 
 // isMetBy reports whether an instruction, compiled as it is written, may do what the frame is doing.
@@ -282,7 +282,7 @@ func (s *search) mayBeCalledBy(ref *reference, virtually bool) bool {
 		return true
 	}
 	return target != nil && (target.Virtual || !target.HasThis) && plainName(target.Name) == ref.Name && target.hasParametersOf(ref, true) &&
-		is(func(m *ilMethod) bool { return m.Overridable })
+		is(func(m *ilMethod) bool { return m.overridable })
 }
 
 // mayBeDelegateOf reports whether the goal's method fits a delegate's Invoke. A delegate may supply the first

@@ -36,7 +36,7 @@ func (r *Runtime) jitCode(jit *clr.JIT) *Code {
 			return clauses
 		})
 		c.bounds = sync.OnceValue(func() debuginfo.Map {
-			bounds, _ := r.core.Bounds(jit)
+			bounds, _, _ := r.core.Bounds(jit)
 			// A minidump may lack the records which tell that a profiler rewrote the IL.
 			if m := c.method(); len(bounds) > 0 && m.definedIn != nil && m.assembly.file != nil {
 				if body, _ := il.Read(m.assembly.file, m.definedIn, m.token); len(body) > 0 && !clr.Fits(bounds, body) {

@@ -3,7 +3,6 @@ package managed
 import (
 	"cmp"
 	"io"
-	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pdb"
@@ -18,7 +17,7 @@ func (r *Runtime) openPDB(a *assembly) *pdb.File {
 	if r.noteFormat(a.name, err); err != nil {
 		return nil
 	}
-	name := want.Path[strings.LastIndexAny(want.Path, `/\`)+1:]
+	name := backtrace.FileName(want.Path)
 	matching := func(contents io.ReaderAt) *pdb.File {
 		file, err := pdb.Open(contents)
 		if r.noteFormat(name, err); err != nil || file.ID != want.ID {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/internal/waiting"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 const (
@@ -31,7 +32,7 @@ func (p *page) asyncStacks(all bool) {
 	}
 	if hidden > 0 {
 		p.line()
-		p.line(p.paint(faint, "Not shown: "+count(calls, "suspended async call")+", with "+count(hidden, "distinct stack")+". Add --all-threads."))
+		p.line(p.paint(faint, "Not shown: "+english.Count(calls, "suspended async call")+", with "+english.Count(hidden, "distinct stack")+". Add --all-threads."))
 	}
 }
 
@@ -39,7 +40,7 @@ func asyncHeading(stack *report.AsyncStack) string {
 	if stack.Thread != 0 {
 		return "Async callers of thread " + strconv.Itoa(stack.Thread)
 	}
-	heading := "Async stack of " + count(stack.Count, "suspended call")
+	heading := "Async stack of " + english.Count(stack.Count, "suspended call")
 	if words := waiting.Awaited(stack.Awaits); words != "" {
 		heading += ", waiting for " + words
 	}
@@ -112,7 +113,7 @@ func (p *page) asyncRows(frames []report.Frame) (rows []row) {
 		}
 		r := row{span: span{start: start, end: end}}
 		if end-start > 1 {
-			r.fold, r.name = plumbing, "… "+count(end-start, "async method")+p.modulesOf(frames[start:end])
+			r.fold, r.name = plumbing, "… "+english.Count(end-start, "async method")+p.modulesOf(frames[start:end])
 		} else {
 			if isKept(start) {
 				room--

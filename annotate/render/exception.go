@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 const (
@@ -59,7 +60,7 @@ func (p *page) exceptions(thread int) {
 		}
 	}
 	if omitted > 0 {
-		p.line(gutter, p.paint(faint, "… and "+count(omitted, "more inner exception")+", which --verbose shows"))
+		p.line(gutter, p.paint(faint, "… and "+english.Count(omitted, "more inner exception")+", which --verbose shows"))
 	}
 }
 
@@ -75,7 +76,7 @@ func (p *page) message(message string) {
 		p.line(gutter, line)
 	}
 	if shown < len(lines) {
-		p.line(gutter, p.paint(faint, "… and "+count(len(lines)-shown, "more line")))
+		p.line(gutter, p.paint(faint, "… and "+english.Count(len(lines)-shown, "more line")))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/text/cxxname"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // This file has the words for a frame. backtrace/paste reads some of them back.
@@ -48,7 +49,7 @@ func (p *page) title(f *report.Frame) (name, parameters string) {
 
 // where returns a frame's source line, or else its module if the title does not give it.
 func (p *page) where(f *report.Frame) string {
-	switch file := f.File[strings.LastIndexAny(f.File, `/\`)+1:]; {
+	switch file := backtrace.FileName(f.File); {
 	case file != "" && f.Line > 0:
 		return p.name(file) + ":" + strconv.Itoa(f.Line)
 	case f.Kind == backtrace.Trampoline || f.Unreadable != "":
@@ -111,7 +112,7 @@ func (p *page) marks(f *report.Frame, at report.Place) []phrase {
 			handlers = append(handlers, handler)
 		}
 	}
-	add(len(handlers) > 0 && (p.verbose || p.finds(report.ExceptionCrossedNative)), faint, "in "+list(handlers))
+	add(len(handlers) > 0 && (p.verbose || p.finds(report.ExceptionCrossedNative)), faint, "in "+english.List(handlers))
 	return remarks
 }
 
@@ -140,7 +141,7 @@ func (p *page) before(frames []report.Frame, i int) []phrase {
 		for last+1 < len(frames) && frames[last+1].Repeats == f.Repeats {
 			last++
 		}
-		rules = append(rules, phrase{caution, repeats(i, last) + " " + count(f.Repeats, "time")})
+		rules = append(rules, phrase{caution, repeats(i, last) + " " + english.Count(f.Repeats, "time")})
 	}
 	return rules
 }
@@ -261,11 +262,11 @@ func (p *page) reference(ref report.GCRef) phrase {
 // summary says what a folded row stands for.
 func (p *page) summary(t *report.Thread, s span) string {
 	frames := t.Frames[s.start:s.end]
-	words := count(len(frames), "frame")
+	words := english.Count(len(frames), "frame")
 	switch s.fold {
 	case recursion:
 		total := " (" + words + ")"
-		if words = repeats(s.start-s.period, s.start-1) + " " + count(len(frames)/s.period, "more time"); s.period > 1 {
+		if words = repeats(s.start-s.period, s.start-1) + " " + english.Count(len(frames)/s.period, "more time"); s.period > 1 {
 			words += total
 		}
 	case tooMany:
@@ -305,10 +306,10 @@ func (p *page) summary(t *report.Thread, s span) string {
 		}
 	}
 	if inferred > 0 {
-		words += "; " + thousands(inferred) + " inferred"
+		words += "; " + english.Number(inferred) + " inferred"
 	}
 	if guessed > 0 {
-		words += "; " + thousands(guessed) + " guessed"
+		words += "; " + english.Number(guessed) + " guessed"
 	}
 	return "… " + words
 }
@@ -327,7 +328,7 @@ func (p *page) modulesOf(frames []report.Frame) string {
 	if len(modules) == 0 {
 		return ""
 	}
-	return " of " + p.name(list(modules))
+	return " of " + p.name(english.List(modules))
 }
 
 // originOf says in a word or two whose code a folded frame is.

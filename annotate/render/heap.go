@@ -6,6 +6,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/text/bytesize"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // mostTypes is how many of the heap's types are shown without --verbose.
@@ -22,14 +23,14 @@ func (p *page) heap() {
 	types := h.Types[:min(len(h.Types), p.unlessVerbose(mostTypes))]
 	var sizeWidth, countWidth int
 	for _, t := range types {
-		sizeWidth, countWidth = max(sizeWidth, len(bytesize.Words(t.Bytes))), max(countWidth, len(thousands(t.Count)))
+		sizeWidth, countWidth = max(sizeWidth, len(bytesize.Words(t.Bytes))), max(countWidth, len(english.Number(t.Count)))
 	}
 	for _, t := range types {
-		lead := fmt.Sprintf("%s%*s%s%*s ×%s", gutter, sizeWidth, bytesize.Words(t.Bytes), gutter, countWidth, thousands(t.Count), gutter)
+		lead := fmt.Sprintf("%s%*s%s%*s ×%s", gutter, sizeWidth, bytesize.Words(t.Bytes), gutter, countWidth, english.Number(t.Count), gutter)
 		p.hang(lead, widthOf(lead), phrase{plain, p.name(t.Display)})
 	}
 	if rest := len(h.Types) - len(types) + h.OtherTypes; rest > 0 {
-		p.line(gutter, p.paint(faint, "… and "+count(rest, "smaller type")))
+		p.line(gutter, p.paint(faint, "… and "+english.Count(rest, "smaller type")))
 	}
 	for i, line := range p.rootPath() {
 		indent := len(gutter) * min(i+1, 2)
@@ -38,7 +39,7 @@ func (p *page) heap() {
 }
 
 func heapHeading(h *report.Heap) string {
-	heading := "Heap: " + bytesize.Words(h.Bytes) + " in " + thousands(h.Objects) + " objects"
+	heading := "Heap: " + bytesize.Words(h.Bytes) + " in " + english.Number(h.Objects) + " objects"
 	if h.Free > h.Bytes/10 {
 		heading += ", and " + bytesize.Words(h.Free) + " free between them"
 	}
@@ -46,7 +47,7 @@ func heapHeading(h *report.Heap) string {
 		heading += dot + "limit " + bytesize.Words(h.Limit)
 	}
 	if h.ServerHeaps > 0 {
-		heading += dot + "Server GC, " + count(h.ServerHeaps, "heap")
+		heading += dot + "Server GC, " + english.Count(h.ServerHeaps, "heap")
 	}
 	return heading
 }
@@ -75,7 +76,7 @@ func (p *page) pathStep(step backtrace.PathStep) phrase {
 		words += ", by its field " + p.name(step.Field)
 	}
 	if step.Skipped > 0 {
-		words += ", then " + count(step.Skipped, "more object")
+		words += ", then " + english.Count(step.Skipped, "more object")
 	}
 	return phrase{plain, words}
 }
@@ -98,7 +99,7 @@ func (p *page) htmlHeap() *htmlHeap {
 	}
 	var types []htmlHeapType
 	for _, t := range p.Heap.Types[:min(len(p.Heap.Types), p.limits.items)] {
-		types = append(types, htmlHeapType{bytesize.Words(t.Bytes), thousands(t.Count), p.name(t.Display), t.Bytes, p.Heap.Bytes})
+		types = append(types, htmlHeapType{bytesize.Words(t.Bytes), english.Number(t.Count), p.name(t.Display), t.Bytes, p.Heap.Bytes})
 	}
 	shown := min(len(types), mostTypes)
 	return &htmlHeap{heapHeading(p.Heap), types[:shown], types[shown:], htmlPhrases(p.rootPath()...)}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 	"github.com/stackstitch/stackstitch/internal/text/htmlpage"
 )
 
@@ -105,7 +106,7 @@ func (p *page) htmlStack(group alike) htmlStack {
 	t := &p.Threads[thread]
 	stack := htmlStack{ID: stackID(thread), Heading: p.heading(thread), After: htmlPhrases(p.ending(t))}
 	if len(group) > 1 {
-		stack.Note = "and " + count(len(group)-1, "more thread") + " "
+		stack.Note = "and " + english.Count(len(group)-1, "more thread") + " "
 		stack.Before = htmlPhrases(phrase{faint, p.twins(group[1:], p.limits.items)})
 	}
 	if words := p.wait(t); words != "" {

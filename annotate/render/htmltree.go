@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // htmlBox is a run of calls under a heading. Stack is the id of the stack to which the heading leads, or "".
@@ -83,7 +84,7 @@ func (p *page) branch(way []strand) htmlBranch {
 	for i, s := range way {
 		threads, way[i].calls = threads+len(s.group), s.calls[shared:]
 	}
-	if branch.Box.Heading = count(threads, "thread"); threads == 1 {
+	if branch.Box.Heading = english.Count(threads, "thread"); threads == 1 {
 		branch.Box.Heading = p.heading(lead.group[0])
 	}
 	if len(way) == 1 {
@@ -112,7 +113,7 @@ func (p *page) calls(frames []*report.Frame) (calls []htmlPhrase) {
 		if len(run) == 1 {
 			add(&run[0], "faint")
 		} else if len(run) > 1 {
-			calls = append(calls, htmlPhrase{"faint", "… " + count(len(run), "frame") + p.modulesOf(run)})
+			calls = append(calls, htmlPhrase{"faint", "… " + english.Count(len(run), "frame") + p.modulesOf(run)})
 		}
 		run = nil
 	}

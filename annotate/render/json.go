@@ -4,11 +4,8 @@ import (
 	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/json"
-	"fmt"
 	"io"
 	"strconv"
-	"unicode/utf8"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -68,19 +65,8 @@ func (j *jsonWriter) reopen(end, field string) {
 }
 
 func (j *jsonWriter) encode(value any, indent string) {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", indent)
-	j.err = cmp.Or(j.err, encoder.Encode(value))
-	// JSON lets through some characters that act on a terminal.
-	for _, r := range string(bytes.TrimSuffix(encoded.Bytes(), []byte("\n"))) {
-		if r > '~' && escape.Line(string(r)) != string(r) {
-			j.line = fmt.Appendf(j.line, `\u%04x`, r)
-		} else {
-			j.line = utf8.AppendRune(j.line, r)
-		}
-	}
+	encoded, err := escape.JSON(value, indent)
+	j.line, j.err = append(j.line, bytes.TrimSuffix(encoded, []byte("\n"))...), cmp.Or(j.err, err)
 }
 
 func (j *jsonWriter) frame(f *report.Frame) {

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 	"github.com/stackstitch/stackstitch/internal/text/escape"
 )
 
@@ -69,12 +70,12 @@ func markdown(r *report.Report, options Options) string {
 func omissions(groups []alike, shortened bool) string {
 	var what []string
 	if len(groups) > 0 {
-		what = append(what, "leaves out "+count(threadsIn(groups), "thread"))
+		what = append(what, "leaves out "+english.Count(threadsIn(groups), "thread"))
 	}
 	if shortened {
 		what = append(what, "shortens long stacks, lists or texts where it shows …")
 	}
-	return list(what)
+	return english.List(what)
 }
 
 // markdownHead is all that a reader sees without a click.

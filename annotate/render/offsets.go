@@ -8,6 +8,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // offsets lists, for each module of a thread that has nameless frames, its identity and the number and offset
@@ -65,7 +66,7 @@ func (p *page) offsets(thread int) {
 	}
 	if omitted > 0 {
 		p.shortened = true
-		p.line(gutter, p.paint(faint, "… and "+count(omitted, "more frame")))
+		p.line(gutter, p.paint(faint, "… and "+english.Count(omitted, "more frame")))
 	}
 }
 

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -9,6 +8,7 @@ import (
 	"github.com/rivo/uniseg"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 	"github.com/stackstitch/stackstitch/internal/text/escape"
 )
 
@@ -112,7 +112,7 @@ func first[T any](p *page, items []T, limit int, noun string) (shown []T, rest s
 		return items, ""
 	}
 	p.shortened = true
-	return items[:limit], "… and " + count(len(items)-limit, "more "+noun)
+	return items[:limit], "… and " + english.Count(len(items)-limit, "more "+noun)
 }
 
 // style is the parameters of an ANSI escape sequence.
@@ -168,27 +168,4 @@ func wrap(text string, width int) []string {
 		at, used = at+len(word)+1, used+size+1
 	}
 	return append(lines, text[start:])
-}
-
-// count returns "1 frame" or "17,000 frames".
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return thousands(n) + " " + noun
-}
-
-func thousands[N int | int64](n N) string {
-	if n < 1000 {
-		return fmt.Sprint(n)
-	}
-	return fmt.Sprintf("%s,%03d", thousands(n/1000), n%1000)
-}
-
-// list returns "a, b and c".
-func list(items []string) string {
-	if last := len(items) - 1; last > 0 {
-		return strings.Join(items[:last], ", ") + " and " + items[last]
-	}
-	return strings.Join(items, "")
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 const dot = " · "
@@ -85,7 +86,7 @@ func (p *page) environment() string {
 			sources = append(sources, string(source)+" text")
 		}
 	}
-	parts = append(parts, cmp.Or(list(sources), "text"))
+	parts = append(parts, cmp.Or(english.List(sources), "text"))
 	if p.Signal != nil && p.Signal.Address != nil {
 		parts = append(parts, p.Signal.Name+" at "+p.Signal.Address.String())
 	} else if p.Signal != nil {
@@ -95,7 +96,7 @@ func (p *page) environment() string {
 	if slices.ContainsFunc(p.Sources, isProcess) {
 		noun = "thread"
 	}
-	parts = append(parts, count(len(p.Threads)+p.OmittedThreads, noun))
+	parts = append(parts, english.Count(len(p.Threads)+p.OmittedThreads, noun))
 	if p.Signature != "" {
 		parts = append(parts, "signature "+p.Signature)
 	}
@@ -143,9 +144,9 @@ func (p *page) otherThreads(groups []alike) string {
 	if slices.ContainsFunc(groups, func(g alike) bool { return p.Threads[g[0]].ID == 0 }) {
 		noun = "other stack"
 	}
-	words := count(threadsIn(groups), noun)
+	words := english.Count(threadsIn(groups), noun)
 	if len(groups) < threadsIn(groups) {
-		words += ", with " + count(len(groups), "distinct stack")
+		words += ", with " + english.Count(len(groups), "distinct stack")
 	}
 	return words
 }

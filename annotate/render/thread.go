@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // alike has the indexes of threads with the same stack.
@@ -205,7 +206,7 @@ func (p *page) twins(others alike, mostListed int) string {
 	if len(others) > len(labels) {
 		labels = append(labels, "…")
 	}
-	return fmt.Sprintf("and %s with the same stack: %s", count(len(others), "more thread"), strings.Join(labels, ", "))
+	return fmt.Sprintf("and %s with the same stack: %s", english.Count(len(others), "more thread"), strings.Join(labels, ", "))
 }
 
 func (p *page) registers(t *report.Thread) string {

@@ -14,6 +14,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/binary/paged"
 	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 	"github.com/stackstitch/stackstitch/internal/process/loaded"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 // Read returns the crash, of one process, in the first size bytes of r. Only headers and notes are read now:
@@ -51,17 +52,17 @@ func Read(r io.ReaderAt, size int64) (*backtrace.Crash, error) {
 		Arch:            m.Arch,
 		PID:             n.pid,
 		Command:         n.command,
-		Entry:           n.auxv[atEntry],
+		Entry:           n.auxv[loaded.AtEntry],
 		Regions:         dump.regions(),
 		Memory:          dump,
 		PointerAuthMask: n.pointerAuthMask,
-		Arguments:       loaded.Arguments(dump, n.auxv[atRandom], n.auxv[atExecFn]),
+		Arguments:       loaded.Arguments(dump, n.auxv[loaded.AtRandom], n.auxv[loaded.AtExecFn]),
 		MissingBytes:    missing,
 	}
 	process.Threads, process.Signal = threadsOf(n.threads, process.Source)
 	process.Modules = findModules(dump, m.Arch, n)
 	if process.Source == backtrace.GDBCore {
-		dump.distrustZeros(process.Modules)
+		dump.blank = memory.IndexModules(process.Modules)
 	}
 	if n.damage != nil {
 		process.Damage = n.damage.Error()

@@ -18,8 +18,9 @@ type dump struct {
 	file backtrace.File
 	// loads ascend and do not overlap. Their fileSize counts only bytes that the file has.
 	loads []segment
-	// blank finds the mappings in which a page of zeros is not to be believed.
-	blank *memory.Modules
+	// blank finds the mappings in which a page of zeros is not to be believed. gcore leaves zeros where it failed to
+	// read, as past the end of a file. Calling a blank page of a read-only file absent loses nothing: the image has it.
+	blank memory.Modules
 }
 
 // newDump reuses the slice of segments.
@@ -44,13 +45,6 @@ func newDump(file backtrace.File, segments []segment) *dump {
 	return &dump{file: file, loads: slices.DeleteFunc(loads, func(s segment) bool { return s.End == s.Start })}
 }
 
-// distrustZeros is for gcore, which leaves zeros where it failed to read, as in a mapping that runs past the
-// end of its file. Calling a blank page of a read-only file absent loses nothing: the image has it.
-func (d *dump) distrustZeros(modules []*backtrace.Module) {
-	index := memory.IndexModules(modules)
-	d.blank = &index
-}
-
 // find returns the index of the segment that holds a.
 func (d *dump) find(a backtrace.Address) (int, bool) {
 	i := sort.Search(len(d.loads), func(i int) bool { return d.loads[i].End > a })
@@ -58,32 +52,23 @@ func (d *dump) find(a backtrace.Address) (int, bool) {
 }
 
 // Read implements backtrace.Memory.
-func (d *dump) Read(a backtrace.Address, p []byte) int {
-	done := 0
-	for done < len(p) {
-		i, found := d.find(a)
-		if !found {
-			break
-		}
-		s := &d.loads[i]
-		at := int64(a - s.Start)
-		size := min(int64(len(p)-done), s.fileSize-at)
-		if d.blank != nil && s.flags&elf.PF_W == 0 && d.blank.At(a) != nil {
-			size = min(size, elffile.SmallestPage-at%elffile.SmallestPage)
-			if size > 0 && d.isBlank(s.offset+at-at%elffile.SmallestPage) {
-				break
-			}
-		}
-		if size <= 0 {
-			break
-		}
-		n, err := d.file.ReadAt(p[done:][:size], s.offset+at)
-		a, done = a.Add(int64(n)), done+n
-		if err != nil {
-			break
+func (d *dump) Read(a backtrace.Address, p []byte) int { return memory.Gather(a, p, d.readSome) }
+
+func (d *dump) readSome(a backtrace.Address, p []byte) int {
+	i, found := d.find(a)
+	if !found {
+		return 0
+	}
+	s := &d.loads[i]
+	at := int64(a - s.Start)
+	size := max(min(int64(len(p)), s.fileSize-at), 0)
+	if s.flags&elf.PF_W == 0 && d.blank.At(a) != nil {
+		if size = min(size, elffile.SmallestPage-at%elffile.SmallestPage); size > 0 && d.isBlank(s.offset+at-at%elffile.SmallestPage) {
+			return 0
 		}
 	}
-	return done
+	n, _ := d.file.ReadAt(p[:size], s.offset+at) // what cannot be read is absent
+	return n
 }
 
 func (d *dump) isBlank(offset int64) bool {

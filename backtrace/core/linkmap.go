@@ -20,23 +20,23 @@ const (
 
 // linkedModules lists the program and what the dynamic linker loaded, for a core that has no list of files.
 // Assemblies are not among them.
-func linkedModules(d *dump, arch backtrace.Arch, auxv auxVector) []*backtrace.Module {
-	page := auxv[atPageSize]
+func linkedModules(d *dump, arch backtrace.Arch, auxv loaded.AuxVector) []*backtrace.Module {
+	page := auxv[loaded.AtPageSize]
 	if page < elffile.SmallestPage || page&(page-1) != 0 {
 		page = elffile.SmallestPage
 	}
 	var modules []*backtrace.Module
-	seen := map[backtrace.Address]bool{0: true, auxv[atVDSO]: true}
+	seen := map[backtrace.Address]bool{0: true, auxv[loaded.AtVDSO]: true}
 	add := func(path string, base backtrace.Address) {
 		if path != "" && !seen[base] {
 			seen[base] = true
 			modules = append(modules, moduleAt(d, path, base, page))
 		}
 	}
-	add(cmp.Or(loaded.Path(d, auxv[atExecFn]), "[program]"), auxv[atProgramHeaders]&^(page-1))
+	add(cmp.Or(loaded.Path(d, auxv[loaded.AtExecFn]), "[program]"), auxv[loaded.AtProgramHeaders]&^(page-1))
 
 	count := 0
-	for _, link := range firstLinks(d, arch, auxv[atLinkerBase]) {
+	for _, link := range firstLinks(d, arch, auxv[loaded.AtLinkerBase]) {
 		for previous := backtrace.Address(0); link != 0 && count < maxLinkedModules; count++ {
 			// A link_map starts with its bias, name, dynamic section, successor and predecessor.
 			entry, whole := readWords(cursor.At(memory.ReaderAt(d, link), 0), arch)

@@ -1,8 +1,6 @@
 package core
 
 import (
-	"fmt"
-
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/process/loaded"
@@ -11,11 +9,8 @@ import (
 // readMappedFiles returns the entries that are whole, even if the note is not.
 func readMappedFiles(c *cursor.Cursor, wordSize int) []loaded.Mapping {
 	count, unit := c.Word(wordSize), c.Word(wordSize)
-	if count > maxSegments {
-		c.Fail(fmt.Errorf("it has more than the limit of %d entries", maxSegments))
-	}
 	var files []loaded.Mapping
-	for ; count > 0 && c.Err() == nil; count-- {
+	for count = cursor.AtMost(c, count, maxSegments, "the number of entries"); count > 0 && c.Err() == nil; count-- {
 		var f loaded.Mapping
 		f.Start, f.End = backtrace.Address(c.Word(wordSize)), backtrace.Address(c.Word(wordSize))
 		f.FileOffset = int64(min(c.Word(wordSize)*unit, maxOffset))
@@ -34,7 +29,7 @@ func findModules(d *dump, arch backtrace.Arch, n *notes) []*backtrace.Module {
 	if len(modules) == 0 {
 		modules = linkedModules(d, arch, n.auxv)
 	}
-	base := n.auxv[atVDSO]
+	base := n.auxv[loaded.AtVDSO]
 	if i, found := d.find(base); base != 0 && found {
 		modules = append(modules, loaded.VDSO(d, backtrace.Range{Start: base, End: d.loads[i].End}))
 	}

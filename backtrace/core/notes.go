@@ -19,8 +19,6 @@ const (
 	maxThreads = 1 << 17
 	// maxNotes allows for the dozen or so register sets that each thread may have.
 	maxNotes = 16 * maxThreads
-	// maxAuxEntries is several times the count of kinds that Linux has.
-	maxAuxEntries = 256
 	// maxOwner bounds the name of a note's owner.
 	maxOwner = 256
 	// maxNoteSearch bounds the bytes that are searched for whole notes after damaged ones.
@@ -43,19 +41,6 @@ var (
 	gdbTargetNote   = noteKind{"GDB", 0xff000000}
 )
 
-// auxVector is what the kernel told the program at its start. A missing entry reads as 0.
-type auxVector map[uint64]backtrace.Address
-
-const (
-	atProgramHeaders = 3
-	atPageSize       = 6
-	atLinkerBase     = 7
-	atEntry          = 9
-	atRandom         = 25
-	atExecFn         = 31
-	atVDSO           = 33
-)
-
 // notes is what a core's notes say.
 type notes struct {
 	arch   backtrace.Arch
@@ -64,7 +49,7 @@ type notes struct {
 	pid             int
 	command         string
 	threads         []threadNotes
-	auxv            auxVector
+	auxv            loaded.AuxVector
 	files           []loaded.Mapping
 	pointerAuthMask backtrace.Address
 	// position has, for each kind that was met, how many notes there were up to its first.
@@ -92,7 +77,7 @@ func nextNote(r io.ReaderAt, c *cursor.Cursor, end int64) (noteKind, *io.Section
 }
 
 func readNotes(r io.ReaderAt, segments []segment, m abi.KernelRegisters) (*notes, error) {
-	n := &notes{arch: m.Arch, status: m, auxv: auxVector{}, position: map[noteKind]int{}}
+	n := &notes{arch: m.Arch, status: m, position: map[noteKind]int{}}
 	for _, s := range segments {
 		if s.kind != elf.PT_NOTE {
 			continue
@@ -152,7 +137,7 @@ func (n *notes) add(kind noteKind, contents *io.SectionReader) error {
 		n.readProcess(c, contents.Size())
 	case auxvNote:
 		subject = "the auxiliary vector"
-		n.readAuxVector(c, contents.Size())
+		n.auxv = loaded.ReadAuxVector(c, n.arch, contents.Size())
 	case filesNote:
 		subject = "the mapped files"
 		n.files = readMappedFiles(c, n.arch.WordSize())
@@ -179,16 +164,6 @@ func (n *notes) readProcess(c *cursor.Cursor, size int64) {
 	c.Skip(idsSize - 4)
 	name, arguments := cString(c.Bytes(nameSize)), cString(c.Bytes(argumentsSize))
 	n.command = cmp.Or(strings.TrimSpace(arguments), name)
-}
-
-func (n *notes) readAuxVector(c *cursor.Cursor, size int64) {
-	for range min(size/int64(2*n.arch.WordSize()), maxAuxEntries) {
-		key, value := c.Word(n.arch.WordSize()), c.Word(n.arch.WordSize())
-		if key == 0 || c.Err() != nil {
-			return
-		}
-		n.auxv[key] = backtrace.Address(value)
-	}
 }
 
 // source tells the writers apart by their habits, since none but a recent gdb signs its work.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 )
 
 // assemble joins up what the dialects found, once the whole text is known.
@@ -33,7 +34,7 @@ func (p *parser) assemble(arch backtrace.Arch) []*backtrace.Process {
 		pr.buildModules()
 		pr.buildMemory()
 		for _, s := range pr.stacks {
-			s.registers.setIn(&s.Registers, pr.Arch)
+			abi.SetNamed(&s.Registers, pr.Arch, s.registers)
 			s.Pasted.Notes = s.notes
 			s.setGarbageAside()
 			pr.Threads = append(pr.Threads, &s.Thread)

@@ -147,6 +147,19 @@ func (p *parser) debuggerStack(source backtrace.Source, number int, pc string, l
 	return s
 }
 
+// debuggerRow returns the stack that a numbered row goes on with, or starts. pc is spelled as it was printed.
+func (p *parser) debuggerRow(source backtrace.Source, number int, pc string, l line) *stack {
+	s := p.continuedAt(number, l)
+	if s == nil {
+		if p.debugger.echoing {
+			p.debugger.outer = number > 0
+		}
+		s = p.debuggerStack(source, number, pc, l)
+	}
+	s.process.notePadding(pc)
+	return s
+}
+
 // contradicts reports whether a stack that starts at pc cannot be of the process.
 func (p *parser) contradicts(owner *process, number int, pc string) bool {
 	d := &p.debugger

@@ -168,7 +168,7 @@ func (r *dotnetReader) beginAbove(l line) *trace {
 // openStack makes the stack of a trace, or brings it up to date with the headings.
 func (r *dotnetReader) openStack(t *trace) {
 	if t.stack == nil {
-		t.stack = r.newStack(r.newProcess(backtrace.DotnetTrace), backtrace.DotnetTrace, t.first)
+		t.stack = r.newTrace(backtrace.DotnetTrace, nil, t.first)
 		if t.announcement == announced || t.announcement == relayed && t.outermost == nil {
 			// Mono prints the trace a second time, under these words.
 			t.stack.reprinted = r.failed != nil && strings.Contains(t.first.body, "FATAL UNHANDLED") && !r.failed.reprinted

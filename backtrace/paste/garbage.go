@@ -2,7 +2,6 @@ package paste
 
 import (
 	"slices"
-	"sort"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -49,8 +48,8 @@ func (s *stack) isStackWord(frame *backtrace.Frame, jitted backtrace.Address) bo
 		return false
 	}
 	pr, word := s.process, *frame.PC
-	if i := sort.Search(len(pr.Regions), func(i int) bool { return pr.Regions[i].End > word }); i < len(pr.Regions) && pr.Regions[i].Contains(word) {
-		return !pr.Regions[i].Execute
+	if region, listed := backtrace.Find(pr.Regions, word); listed {
+		return !region.Execute
 	}
 	if frame.Module != "" {
 		return false

@@ -78,19 +78,12 @@ func readGDBRow(p *parser, number int, row string, l line) bool {
 	if !ok {
 		return false
 	}
-	s := p.continuedAt(number, l)
-	if s == nil {
-		if p.debugger.echoing {
-			p.debugger.outer = number > 0
-		}
-		s = p.debuggerStack(backtrace.GDBText, number, pc, l)
-	}
+	s := p.debuggerRow(backtrace.GDBText, number, pc, l)
 	// gdb gives the address once, on the innermost of the functions that were inlined there.
 	if callee := s.lastFrame(); callee != nil && pc == "" && frame.Function != "" && callee.Function != "" &&
 		callee.Kind != backtrace.Trampoline && (number == s.lastRow+1 || l.Renumbered) {
 		callee.Inlined = true
 	}
-	s.process.notePadding(pc)
 	p.addNumbered(s, number, frame, l)
 	return true
 }

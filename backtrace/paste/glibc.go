@@ -44,10 +44,7 @@ func (r *glibcReader) read(l line) bool {
 		}
 	}
 	if s == nil || number != unnumbered && number <= s.lastRow {
-		if s = r.newStack(r.newProcess(backtrace.BacktraceSymbols), backtrace.BacktraceSymbols, l); r.signal != nil {
-			s.crash(r.signal)
-		}
-		r.signal = nil
+		s, r.signal = r.newTrace(backtrace.BacktraceSymbols, r.signal, l), nil
 	}
 	r.add(s, frame, l)
 	s.lastRow = max(s.lastRow, number)

@@ -89,7 +89,7 @@ func (r *kernelReader) read(l line) bool {
 }
 
 func (r *kernelReader) begin(l line, name, id string, signal *backtrace.Signal) {
-	r.fault = r.newStack(r.newProcess(backtrace.KernelLog), backtrace.KernelLog, l)
+	r.fault = r.newTrace(backtrace.KernelLog, nil, l)
 	r.fault.Name, r.fault.ID = strings.TrimSpace(name), integer(id)
 	r.fault.crash(signal)
 }
@@ -127,7 +127,9 @@ func (r *kernelReader) readX86(l line) bool {
 	if m != nil {
 		signal = pageFault(m[3], m[6])
 	} else if m = kernelTrap(l.body); m != nil {
-		signal = trapSignal(m[3])
+		if trap, known := traps[m[3]]; known {
+			signal = &backtrace.Signal{Name: trap.signal, Code: &trap.code}
+		}
 	}
 	if m == nil || address(m[4]) == nil || address(m[5]) == nil {
 		return false
@@ -152,9 +154,9 @@ func (r *kernelReader) readX86(l line) bool {
 func pageFault(at, errorCode string) *backtrace.Signal {
 	const present, write, fetch = 1, 2, 16
 	bits, _ := hexValue(errorCode)
-	signal := &backtrace.Signal{Name: "SIGSEGV", Address: address(at), Code: new(notMapped), Access: "read"}
+	signal := &backtrace.Signal{Name: "SIGSEGV", Address: address(at), Code: new(backtrace.NotMapped), Access: "read"}
 	if bits&present != 0 {
-		signal.Code = new(notPermitted)
+		signal.Code = new(backtrace.NotPermitted)
 	}
 	if bits&fetch != 0 {
 		signal.Access = "execute"
@@ -164,27 +166,19 @@ func pageFault(at, errorCode string) *backtrace.Signal {
 	return signal
 }
 
-func trapSignal(trap string) *backtrace.Signal {
-	switch trap {
-	case "general protection", "general protection fault":
-		return &backtrace.Signal{Name: "SIGSEGV", Code: new(sentByKernel)}
-	case "invalid opcode":
-		return &backtrace.Signal{Name: "SIGILL", Code: new(illegalOpcode)}
-	case "divide error":
-		return &backtrace.Signal{Name: "SIGFPE", Code: new(divideByZero)}
-	case "int3":
-		return &backtrace.Signal{Name: "SIGTRAP", Code: new(sentByKernel)}
-	case "stack segment", "segment not present":
-		return &backtrace.Signal{Name: "SIGBUS", Code: new(sentByKernel)}
-	case "alignment check":
-		return &backtrace.Signal{Name: "SIGBUS", Code: new(misaligned)}
-	}
-	return nil
+// traps are the signals that x86's other exceptions become.
+var traps = map[string]struct {
+	signal string
+	code   int
+}{
+	"general protection": {"SIGSEGV", backtrace.SentByKernel}, "general protection fault": {"SIGSEGV", backtrace.SentByKernel},
+	"invalid opcode": {"SIGILL", backtrace.IllegalOpcode}, "divide error": {"SIGFPE", backtrace.DivideByZero}, "int3": {"SIGTRAP", backtrace.SentByKernel},
+	"stack segment": {"SIGBUS", backtrace.SentByKernel}, "segment not present": {"SIGBUS", backtrace.SentByKernel}, "alignment check": {"SIGBUS", backtrace.Misaligned},
 }
 
 func (r *kernelReader) readARM(l line) bool {
 	if m := kernelAlign(l.body); m != nil {
-		r.begin(l, m[2], m[3], &backtrace.Signal{Name: "SIGBUS", Code: new(misaligned), Address: address(m[5])})
+		r.begin(l, m[2], m[3], &backtrace.Signal{Name: "SIGBUS", Code: new(backtrace.Misaligned), Address: address(m[5])})
 		r.fault.process.arch[backtrace.ARM] += certain
 		r.setPC(address(m[1]+m[4]), l)
 	} else if m := kernelData(l.body); m != nil {
@@ -192,7 +186,7 @@ func (r *kernelReader) readARM(l line) bool {
 			r.begin(l, "", "", &backtrace.Signal{Name: "SIGBUS"})
 		}
 		if r.fault.Signal.Address = address(m[2]); strings.Contains(m[1], "alignment") {
-			r.fault.Signal.Code = new(misaligned)
+			r.fault.Signal.Code = new(backtrace.Misaligned)
 		}
 	} else if m := kernelARMFault(l.body); m != nil && anyof.Contains(m[3], "0x") {
 		r.begin(l, m[1], m[2], armSignal(m[3]))
@@ -217,11 +211,11 @@ func armSignal(fault string) *backtrace.Signal {
 	}
 	switch {
 	case strings.Contains(fault, "alignment"):
-		signal.Name, signal.Code = "SIGBUS", new(misaligned)
+		signal.Name, signal.Code = "SIGBUS", new(backtrace.Misaligned)
 	case strings.Contains(fault, "translation fault"):
-		signal.Code = new(notMapped)
+		signal.Code = new(backtrace.NotMapped)
 	case strings.Contains(fault, "permission fault"):
-		signal.Code = new(notPermitted)
+		signal.Code = new(backtrace.NotPermitted)
 	}
 	return signal
 }

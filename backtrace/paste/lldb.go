@@ -38,16 +38,7 @@ func readLLDB(p *parser, l line) bool {
 		if frame.PC == nil && frame.Module == "" && frame.Function == "" || len(pc) != len("0x01234567") && len(pc) != len("0x0123456701234567") && pc == m[2] {
 			frame, pc = unreadable(l), ""
 		}
-		number := integer(m[1])
-		s := p.continuedAt(number, l)
-		if s == nil {
-			if p.debugger.echoing {
-				p.debugger.outer = number > 0
-			}
-			s = p.debuggerStack(backtrace.LLDBText, number, pc, l)
-		}
-		s.process.notePadding(pc)
-		p.addNumbered(s, number, frame, l)
+		p.addNumbered(p.debuggerRow(backtrace.LLDBText, integer(m[1]), pc, l), integer(m[1]), frame, l)
 		return true
 	}
 	if m := lldbHeading(l.body); m != nil {
@@ -112,11 +103,11 @@ func lldbSignalOf(name, text string) *backtrace.Signal {
 	}
 	switch {
 	case anyof.Contains(text, ": invalid address", "address not mapped"):
-		signal.Code = new(notMapped)
+		signal.Code = new(backtrace.NotMapped)
 	case anyof.Contains(text, "address access protected", "invalid permissions"):
-		signal.Code = new(notPermitted)
+		signal.Code = new(backtrace.NotPermitted)
 	case anyof.Contains(text, "illegal alignment"):
-		signal.Code = new(misaligned)
+		signal.Code = new(backtrace.Misaligned)
 	}
 	return signal
 }

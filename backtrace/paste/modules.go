@@ -82,9 +82,7 @@ func (p *parser) addMapping(owner *process, start, end, permissions, fileOffset,
 		mapping.FileOffset = int64(at)
 	}
 	if permissions != "" {
-		owner.Regions = append(owner.Regions, backtrace.Region{
-			Range: mapping.Range, Read: permissions[0] == 'r', Write: permissions[1] == 'w', Execute: permissions[2] == 'x',
-		})
+		owner.Regions = append(owner.Regions, memory.Region(mapping.Start, mapping.End, permissions))
 	}
 	if strings.HasPrefix(path, "/memfd:") && !strings.Contains(permissions, "x") {
 		path = "" // shared memory

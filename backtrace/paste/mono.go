@@ -29,7 +29,7 @@ func startMono(p *parser) func(line) bool {
 		}
 		s := p.continued(backtrace.MonoReport)
 		if s == nil {
-			s = p.newStack(p.newProcess(backtrace.MonoReport), backtrace.MonoReport, l)
+			s = p.newTrace(backtrace.MonoReport, nil, l)
 			s.crash(signal)
 			signal = nil
 		}

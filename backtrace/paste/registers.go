@@ -49,17 +49,6 @@ func (values namedValues) arch() backtrace.Arch {
 	return best
 }
 
-// setIn records the values that arch has registers for.
-func (values namedValues) setIn(registers *backtrace.Registers, arch backtrace.Arch) {
-	for name, value := range values {
-		r, ok := arch.RegisterNamed(name)
-		// Where a tool prints a register under two names, the usual one counts.
-		if _, repeated := values[arch.RegisterName(r)]; ok && (!repeated || name == arch.RegisterName(r)) {
-			registers.Set(r, value)
-		}
-	}
-}
-
 func (values namedValues) first(names ...string) *backtrace.Address {
 	for _, name := range names {
 		if value, ok := values[name]; ok {
@@ -118,7 +107,7 @@ func startRegisters(p *parser) func(line) bool {
 		if !ok {
 			return false
 		}
-		if dump == nil || dump.repeats(name) {
+		if dump == nil || dump.values.first(name) != nil {
 			dump = p.newDump(source, l)
 		}
 		if name == "pauth_cmask" {
@@ -134,11 +123,6 @@ func startRegisters(p *parser) func(line) bool {
 		}
 		return true
 	}
-}
-
-func (dump *registerDump) repeats(name string) bool {
-	_, seen := dump.values[name]
-	return seen
 }
 
 func (p *parser) newDump(source backtrace.Source, l line) *registerDump {

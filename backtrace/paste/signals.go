@@ -1,21 +1,8 @@
 package paste
 
 import (
-	"slices"
-	"strings"
-
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/cpu/abi"
-)
-
-// The values of si_code that text tells of.
-const (
-	notMapped     = 1 // SEGV_MAPERR
-	notPermitted  = 2 // SEGV_ACCERR
-	misaligned    = 1 // BUS_ADRALN
-	sentByKernel  = 128
-	divideByZero  = 1 // FPE_INTDIV
-	illegalOpcode = 2 // ILL_ILLOPN
 )
 
 // signalNumbered returns nil for a number that it does not know.
@@ -29,5 +16,5 @@ func signalNumbered(number string) *backtrace.Signal {
 
 // isFatal tells a crash from the signals at which a debugger stops a healthy process.
 func isFatal(signal *backtrace.Signal) bool {
-	return signal != nil && slices.Contains(strings.Fields("SIGSEGV SIGABRT SIGBUS SIGILL SIGFPE SIGTRAP SIGSYS"), signal.Name)
+	return signal != nil && (abi.IsFaultSignal(signal.Name) || signal.Name == "SIGABRT" || signal.Name == "SIGSYS")
 }

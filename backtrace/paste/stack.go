@@ -88,6 +88,13 @@ func (p *parser) newStack(owner *process, source backtrace.Source, l line) *stac
 	return s
 }
 
+// newTrace opens the only stack of a new process, which crashed if there is a signal.
+func (p *parser) newTrace(source backtrace.Source, signal *backtrace.Signal, l line) *stack {
+	s := p.newStack(p.newProcess(source), source, l)
+	s.Crashed, s.Signal, s.process.Signal = signal != nil, signal, signal
+	return s
+}
+
 // maxInterleaved is how many foreign lines may come between two rows that have no numbers to connect them.
 const maxInterleaved = 5
 

@@ -52,10 +52,7 @@ func (r *unityReader) read(l line) bool {
 	}
 	s := r.continuedAt(number, l)
 	if s == nil {
-		if s = r.newStack(r.newProcess(backtrace.UnityLog), backtrace.UnityLog, l); r.signal != nil {
-			s.crash(r.signal)
-		}
-		r.signal = nil
+		s, r.signal = r.newTrace(backtrace.UnityLog, r.signal, l), nil
 	}
 	frame := backtrace.Frame{PC: address(m[1])}
 	if method := unityMethod(m[2]); method != nil {
@@ -76,7 +73,7 @@ func unitySignalOf(m []string) *backtrace.Signal {
 	}
 	if code, err := strconv.Atoi(m[3]); err == nil && signal != nil {
 		// For a signal that was sent, Unity prints the sender's user and process as the address.
-		if signal.Code = &code; code > 0 && code != sentByKernel {
+		if signal.Code = &code; code > 0 && code != backtrace.SentByKernel {
 			signal.Address = address(strings.Replace(m[4], "(nil)", "0", 1))
 		}
 	}

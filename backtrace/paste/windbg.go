@@ -67,7 +67,7 @@ func readWinDbg(p *parser, l line) bool {
 		frame.SP, frame.Inlined = address(strings.ReplaceAll(columns[1], "`", "")), columns[2] != ""
 	}
 	if s == nil {
-		s = p.newStack(p.newProcess(winDbgSource), winDbgSource, l)
+		s = p.newTrace(winDbgSource, nil, l)
 	}
 	frame.Interrupted = s.lastFrame() != nil && s.lastFrame().Kind == backtrace.Trampoline
 	p.add(s, frame, l)

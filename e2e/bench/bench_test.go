@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 func BenchmarkWholeProcesses(b *testing.B) {
@@ -30,9 +31,9 @@ func BenchmarkWholeProcesses(b *testing.B) {
 		race(b, scenario+" core, all threads",
 			ours("stackstitch", core),
 			ours("stackstitch --format json", "--format", "json", core),
-			contestant{"eu-stack -s -i", []string{lab.Tool(b, "eu-stack"), "-s", "-i", "-n", "0", "--core", core, "-e", host}},
-			contestant{"gdb", []string{lab.Tool(b, "gdb"), "-nx", "-batch", "-ex", "thread apply all bt", host, core}},
-			contestant{"lldb", []string{lab.Tool(b, "lldb"), "--no-lldbinit", "--batch", "-o", "bt all", "--core", core, host}},
+			contestant{"eu-stack -s -i", []string{testkit.Tool(b, "eu-stack"), "-s", "-i", "-n", "0", "--core", core, "-e", host}},
+			contestant{"gdb", []string{testkit.Tool(b, "gdb"), "-nx", "-batch", "-ex", "thread apply all bt", host, core}},
+			contestant{"lldb", []string{testkit.Tool(b, "lldb"), "--no-lldbinit", "--batch", "-o", "bt all", "--core", core, host}},
 		)
 	}
 

@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // build returns a program, built as stackstitch is shipped.
@@ -65,7 +66,7 @@ type measurement struct {
 func measure(b *testing.B, c contestant, runs int) measurement {
 	results := filepath.Join(b.TempDir(), "results.json")
 	// eu-stack exits with 1 when it cannot finish a stack.
-	lab.Run(b, lab.Tool(b, "hyperfine"), "--shell=none", "--ignore-failure", "--runs", strconv.Itoa(runs), "--export-json", results,
+	lab.Run(b, testkit.Tool(b, "hyperfine"), "--shell=none", "--ignore-failure", "--runs", strconv.Itoa(runs), "--export-json", results,
 		"'"+strings.Join(c.command, "' '")+"'")
 	var measured struct{ Results []measurement }
 	data, err := os.ReadFile(results)
@@ -77,7 +78,7 @@ func measure(b *testing.B, c contestant, runs int) measurement {
 // peakKilobytes asks GNU time, since a child of this process would be charged with this process's memory.
 func peakKilobytes(b *testing.B, c contestant) int {
 	record := filepath.Join(b.TempDir(), "peak")
-	lab.Run(b, append([]string{"sh", "-c", `"$@" >/dev/null || true`, "sh", lab.Tool(b, "time"), "--quiet", "-f", "%M", "-o", record}, c.command...)...)
+	lab.Run(b, append([]string{"sh", "-c", `"$@" >/dev/null || true`, "sh", testkit.Tool(b, "time"), "--quiet", "-f", "%M", "-o", record}, c.command...)...)
 	text, err := os.ReadFile(record)
 	require.NoError(b, err)
 	kilobytes, err := strconv.Atoi(strings.TrimSpace(string(text)))

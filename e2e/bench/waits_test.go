@@ -24,7 +24,7 @@ func BenchmarkCompressed(b *testing.B) {
 	stackstitch, host := build(b, "./cmd/stackstitch"), lab.Runtime(b, lab.Net10).Host
 	for _, megabytes := range []string{"0", "3072"} {
 		core := coreOf(b, host, lab.Program(b, "Bulk"), "written", megabytes)
-		lab.Run(b, lab.Tool(b, "zstd"), "--quiet", "--rm", "-T0", core)
+		lab.Run(b, testkit.Tool(b, "zstd"), "--quiet", "--rm", "-T0", core)
 		require.Contains(b, lab.Run(b, stackstitch, core+".zst"), "SIGABRT in check_invariant")
 		race(b, "a zstd core with "+megabytes+" MB of written heap",
 			contestant{"zstd -d", []string{"zstd", "--quiet", "-d", "--force", core + ".zst"}},
@@ -60,7 +60,7 @@ func BenchmarkCorpus(b *testing.B) {
 		race(b, "the corpus's "+scenario+" core, all threads",
 			contestant{"stackstitch", []string{stackstitch, "--all-threads", "--sysroot", sysroot, core}},
 			contestant{"gdb", []string{
-				lab.Tool(b, "gdb"), "-nx", "-batch", "-iex", "set sysroot " + sysroot, "-iex", "set debug-file-directory " + sysroot,
+				testkit.Tool(b, "gdb"), "-nx", "-batch", "-iex", "set sysroot " + sysroot, "-iex", "set debug-file-directory " + sysroot,
 				"-ex", "thread apply all bt", filepath.Join(sysroot, "usr/share/dotnet/dotnet"), core,
 			}})
 	}

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // runtimeConfig lets one build run on every runtime, with or without ICU.
@@ -94,7 +96,7 @@ func references(t testing.TB, folder, pattern string) (flags []string) {
 func NativeLibrary(t testing.TB, compiler, folder string, flags ...string) {
 	t.Helper()
 	Run(t, append([]string{
-		Tool(t, compiler), "-O2", "-g", "-fomit-frame-pointer", "-funwind-tables", "-fvisibility=hidden",
+		testkit.Tool(t, compiler), "-O2", "-g", "-fomit-frame-pointer", "-funwind-tables", "-fvisibility=hidden",
 		"-fdebug-prefix-map=" + Source("") + "=/src", "-shared", "-fPIC", "-Wl,--build-id",
 		"-o", filepath.Join(folder, "libcrashnative.so"), Source("crashnative.cpp"),
 	}, flags...)...)
@@ -104,7 +106,7 @@ func NativeLibrary(t testing.TB, compiler, folder string, flags ...string) {
 func Profiler(t testing.TB) []string {
 	t.Helper()
 	folder := built(t, "profiler", []string{"profiler.cpp"}, func(folder string) {
-		Run(t, Tool(t, "g++"), "-std=c++20", "-O1", "-shared", "-fPIC", "-o", filepath.Join(folder, "libprofiler.so"), Source("profiler.cpp"))
+		Run(t, testkit.Tool(t, "g++"), "-std=c++20", "-O1", "-shared", "-fPIC", "-o", filepath.Join(folder, "libprofiler.so"), Source("profiler.cpp"))
 	})
 	return []string{
 		"CORECLR_ENABLE_PROFILING=1", "CORECLR_PROFILER={00000000-0000-0000-0000-000000000001}",

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // maxRunTime ends a program that fails to die.
@@ -74,7 +76,7 @@ func (c Capture) run(t testing.TB, command []string) Crash {
 	ctx, cancel := context.WithTimeout(t.Context(), maxRunTime)
 	defer cancel()
 
-	process := exec.CommandContext(ctx, Tool(t, "prlimit"), append([]string{"--core=" + c.coreLimit(t), "--"}, command...)...)
+	process := exec.CommandContext(ctx, testkit.Tool(t, "prlimit"), append([]string{"--core=" + c.coreLimit(t), "--"}, command...)...)
 	process.Dir = folder
 	process.Env = c.environment(folder)
 	process.WaitDelay = time.Second

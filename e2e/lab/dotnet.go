@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // Version is a release line of .NET, as conda-forge numbers it.
@@ -51,13 +53,13 @@ func sdk(t testing.TB) Dotnet {
 func install(t testing.TB, name string, version Version) Dotnet {
 	t.Helper()
 	if runtime.GOARCH != "amd64" {
-		Unavailable(t, "needs an x64 machine")
+		testkit.Unavailable(t, "needs an x64 machine")
 	}
 	prefix := cached(t, name+"-"+string(version), func(prefix string) {
-		output, err := exec.CommandContext(t.Context(), Tool(t, "micromamba"), "create", "--yes", "--quiet",
+		output, err := exec.CommandContext(t.Context(), testkit.Tool(t, "micromamba"), "create", "--yes", "--quiet",
 			"--prefix", prefix, "--override-channels", "--channel", "conda-forge", name+"="+string(version)).CombinedOutput()
 		if err != nil {
-			Unavailable(t, "cannot install %s %s from conda-forge: %v\n%s", name, version, err, output)
+			testkit.Unavailable(t, "cannot install %s %s from conda-forge: %v\n%s", name, version, err, output)
 		}
 	})
 	root := filepath.Join(prefix, "lib", "dotnet")

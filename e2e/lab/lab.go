@@ -36,26 +36,6 @@ func Run(t testing.TB, command ...string) string {
 	return string(output)
 }
 
-// Unavailable skips the test, because the machine lacks something. With STACKSTITCH_E2E_STRICT set it fails instead,
-// so that a machine that is meant to run everything cannot pass by skipping.
-func Unavailable(t testing.TB, format string, args ...any) {
-	t.Helper()
-	if os.Getenv("STACKSTITCH_E2E_STRICT") != "" {
-		t.Fatalf(format, args...)
-	}
-	t.Skipf(format, args...)
-}
-
-// Tool returns the path of a program that the test cannot do without.
-func Tool(t testing.TB, name string) string {
-	t.Helper()
-	path, err := exec.LookPath(name)
-	if err != nil {
-		Unavailable(t, "needs %s, which is not installed", name)
-	}
-	return path
-}
-
 // cached returns a folder of the cache, which fill creates unless an earlier call has finished doing so.
 // Tests in several processes may ask for the same one at once.
 func cached(t testing.TB, name string, fill func(folder string)) string {

@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // Stuck builds Stuck.cs for a runtime, and returns the command that runs it.
@@ -47,7 +49,7 @@ func (c Capture) Start(t testing.TB, command ...string) Running {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), 5*maxRunTime)
 	r := Running{folder: t.TempDir()}
-	r.process = exec.CommandContext(ctx, Tool(t, "prlimit"), append([]string{"--core=" + c.coreLimit(t), "--"}, command...)...)
+	r.process = exec.CommandContext(ctx, testkit.Tool(t, "prlimit"), append([]string{"--core=" + c.coreLimit(t), "--"}, command...)...)
 	r.process.Dir, r.process.Env = r.folder, c.environment(r.folder)
 	output, err := r.process.StdoutPipe()
 	require.NoError(t, err)
@@ -89,7 +91,7 @@ func (r Running) Dump(t testing.TB, version Version, kind string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "dump")
 	if output, err := exec.CommandContext(t.Context(), filepath.Join(Runtime(t, version).Framework, "createdump"), kind, "-f", path, strconv.Itoa(r.PID)).CombinedOutput(); err != nil {
-		Unavailable(t, "createdump cannot read a running process: %v\n%s", err, output)
+		testkit.Unavailable(t, "createdump cannot read a running process: %v\n%s", err, output)
 	}
 	return path
 }

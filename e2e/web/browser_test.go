@@ -22,6 +22,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/e2e/lab"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 // built has the program, and the site in its folder "site".
@@ -77,7 +78,7 @@ func open(t *testing.T, handler http.Handler) *tab {
 	t.Cleanup(server.Close)
 
 	// No name resolves, so the browser's own services reach nothing.
-	chromium := launcher.New().Bin(lab.Tool(t, "chromium")).Leakless(false).NoSandbox(os.Geteuid() == 0).
+	chromium := launcher.New().Bin(testkit.Tool(t, "chromium")).Leakless(false).NoSandbox(os.Geteuid() == 0).
 		Set("disable-gpu").Set("disable-component-update").Set("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
 	browser := rod.New().ControlURL(chromium.MustLaunch()).NoDefaultDevice().MustConnect()
 	t.Cleanup(func() {

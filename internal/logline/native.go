@@ -1,9 +1,6 @@
 package logline
 
 import (
-	"regexp"
-	"sync"
-
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/text/lazyregexp"
 )
@@ -76,7 +73,7 @@ func wholeLine(e *backtrace.Event, groups []string) bool {
 
 // assertion returns the form of an expression whose groups are named condition, function, file and line. It may lack any.
 func assertion(fatal bool, marks []string, expression string) form {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	compiled := lazyregexp.Compile(expression)
 	return form{kind: backtrace.Assertion, fatal: fatal, words: marks, fill: func(e *backtrace.Event, groups []string) bool {
 		m := compiled().FindStringSubmatch(groups[0])
 		group := func(name string) string {

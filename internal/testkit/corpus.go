@@ -19,12 +19,22 @@ func Corpus(t testing.TB, elements ...string) string {
 	return filepath.Join(append([]string{root}, elements...)...)
 }
 
-// Tool returns the path of a program, and skips the test if it is not installed.
+// Unavailable skips the test, because the machine lacks something. With STACKSTITCH_E2E_STRICT set it fails instead,
+// so that a machine that is meant to run everything cannot pass by skipping.
+func Unavailable(t testing.TB, format string, args ...any) {
+	t.Helper()
+	if os.Getenv("STACKSTITCH_E2E_STRICT") != "" {
+		t.Fatalf(format, args...)
+	}
+	t.Skipf(format, args...)
+}
+
+// Tool returns the path of a program that the test cannot do without.
 func Tool(t testing.TB, name string) string {
 	t.Helper()
 	path, err := exec.LookPath(name)
 	if err != nil {
-		t.Skipf("needs %s, which is not installed", name)
+		Unavailable(t, "needs %s, which is not installed", name)
 	}
 	return path
 }

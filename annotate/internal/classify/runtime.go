@@ -87,6 +87,6 @@ func runtimeOfRow(row *backtrace.Frame, can backtrace.Capabilities) backtrace.Ru
 	case Source(row.File).Owner == callstack.Runtime:
 		return backtrace.CoreCLR
 	default:
-		return runtimeOfModule((&backtrace.Module{Path: row.Module}).Name())
+		return runtimeOfModule(backtrace.FileName(row.Module))
 	}
 }

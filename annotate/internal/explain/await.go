@@ -1,13 +1,13 @@
 package explain
 
 import (
-	"fmt"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/internal/waiting"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 var awaitRemedies = map[backtrace.Awaited]string{
@@ -24,9 +24,9 @@ func stuckAwait(fail *triage.Failure) []finding {
 	if stuck == nil {
 		return nil
 	}
-	who, verb, what := counted(stuck.Calls, "async call"), "wait", ""
+	who, verb, what := english.Count(stuck.Calls, "async call"), "wait", ""
 	if stuck.Requests == stuck.Calls {
-		who = counted(stuck.Calls, "request")
+		who = english.Count(stuck.Calls, "request")
 	}
 	if stuck.Calls == 1 {
 		verb = "waits"
@@ -36,7 +36,7 @@ func stuckAwait(fail *triage.Failure) []finding {
 	}
 	method, line := shortened(stuck.Frame.Method()), ""
 	if f := stuck.Frame; f.Line > 0 {
-		line = fmt.Sprintf(" at %s:%d", shortened((&backtrace.Module{Path: f.File}).Name()), f.Line)
+		line = " at " + sourceOf(f.Place)
 	}
 	f := find(report.StuckAwait, report.Likely, "%s %s in %s%s%s. A suspended async method is on no thread, and a dump does not show how long it has waited.",
 		who, verb, method, line, what)

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
-	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
 )
 
 func TestAnExceptionIsPlacedWhereItBegan(t *testing.T) {
@@ -46,7 +46,7 @@ func TestAnExceptionIsPlacedWhereItBegan(t *testing.T) {
 
 func TestARecursionIsBlamedOnTheApplication(t *testing.T) {
 	overflowIn := func(turn ...callstack.Frame) outcome {
-		return examined(dump{signal: raised("SIGSEGV", triage.NotPermitted, stackAddress-8), frames: slices.Repeat(turn, 300)}.evidence(t))
+		return examined(dump{signal: raised("SIGSEGV", backtrace.NotPermitted, stackAddress-8), frames: slices.Repeat(turn, 300)}.evidence(t))
 	}
 	format, toString := method("System.String.Format"), method("Depot.Box.ToString")
 	explanation := overflowIn(format, toString)
@@ -75,9 +75,9 @@ func TestAdviceOnAnAccessViolationFitsItsPlace(t *testing.T) {
 		require.NotNil(t, found)
 		return found.Next
 	}
-	wild, take := raised("SIGSEGV", triage.NotMapped, 0xbad000c), method("Depot.Shelf.Take")
+	wild, take := raised("SIGSEGV", backtrace.NotMapped, 0xbad000c), method("Depot.Shelf.Take")
 	assert.Contains(t, advice(dump{signal: wild, frames: []callstack.Frame{native("libcoreclr.so", ""), take}}), "HeapVerify")
 	assert.Contains(t, advice(dump{signal: wild, frames: []callstack.Frame{native("libdepot.so", ""), take}}), "P/Invoke")
 	assert.Contains(t, advice(dump{signal: byAbort, frames: underRuntime(interrupted(take, wild))}), "stale reference")
-	assert.Empty(t, advice(dump{signal: byAbort, frames: underRuntime(interrupted(take, raised("SIGBUS", triage.PastFileEnd, 0xbad000c)))}))
+	assert.Empty(t, advice(dump{signal: byAbort, frames: underRuntime(interrupted(take, raised("SIGBUS", backtrace.PastFileEnd, 0xbad000c)))}))
 }

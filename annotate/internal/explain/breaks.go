@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // lastPastedFrame returns the last frame that the debugger reached.
@@ -37,7 +38,7 @@ func pastedBreaks(fail *triage.Failure) (found []finding) {
 		case passed > 0 && stack.Frames[last+1].FoundBy == report.ByScan:
 			f = f.adding("The stack is probably not corrupt, though the walk had to guess at the next frame.")
 		case passed > 0:
-			f = f.adding(fmt.Sprintf("The stack is not corrupt: the walk went on for %s.", counted(passed, "more frame")))
+			f = f.adding(fmt.Sprintf("The stack is not corrupt: the walk went on for %s.", english.Count(passed, "more frame")))
 		default:
 			f = f.adding("The stack is probably not corrupt: gdb says this when it has no unwind information for a frame, and it has none for .NET's code.")
 		}

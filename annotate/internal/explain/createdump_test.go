@@ -81,7 +81,7 @@ func TestCoreThatNamesNoThread(t *testing.T) {
 		assert.Nil(t, explanation.Blame)
 		assert.NotNil(t, findingOf(explanation, report.WrongThread))
 	})
-	fault := interrupted(native("libdepot.so", "scale"), raised("SIGSEGV", triage.NotMapped, 0xc))
+	fault := interrupted(native("libdepot.so", "scale"), raised("SIGSEGV", backtrace.NotMapped, 0xc))
 	t.Run("with a thread that handles a fault", func(t *testing.T) {
 		explanation := examined(unmarked(t, backtrace.Createdump, "SIGABRT", libc(""), coreclr(""), fault))
 		assert.Equal(t, "Null dereference (SIGSEGV) in scale (libdepot.so)", explanation.Verdict)

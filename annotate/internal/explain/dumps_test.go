@@ -22,13 +22,13 @@ func recursion(turns int) []callstack.Frame {
 func TestCausesInDumps(t *testing.T) {
 	scale := []callstack.Frame{native("libdepot.so", "scale"), method("Depot.App.Main")}
 	faultAt := func(address backtrace.Address) dump {
-		return dump{signal: raised("SIGSEGV", triage.NotMapped, address), code: readField, rdi: address - 0xc, frames: scale}
+		return dump{signal: raised("SIGSEGV", backtrace.NotMapped, address), code: readField, rdi: address - 0xc, frames: scale}
 	}
 	atNull := callstack.Frame{Place: &callstack.Place{Kind: backtrace.Unknown, PC: new(backtrace.Address(0))}}
-	protection := raised("SIGSEGV", triage.SentByKernel, 0)
+	protection := raised("SIGSEGV", backtrace.SentByKernel, 0)
 	wildStore := dump{
 		signal: byAbort, exception: executionEngineException, code: readField, rdi: 0xbad0000,
-		frames: underRuntime(interrupted(method("Depot.Shelf.Poke"), raised("SIGSEGV", triage.NotMapped, 0xbad000c))),
+		frames: underRuntime(interrupted(method("Depot.Shelf.Poke"), raised("SIGSEGV", backtrace.NotMapped, 0xbad000c))),
 	}
 	unhandled := dump{signal: byAbort, exception: "System.FormatException", frames: underRuntime(method("Depot.Shelf.Take", "HelperMethodFrame"))}
 	failsFast := dump{signal: byAbort, exception: executionEngineException, frames: underRuntime(method("Depot.Shelf.Take", "HelperMethodFrame_1OBJ"))}
@@ -51,10 +51,10 @@ func TestCausesInDumps(t *testing.T) {
 		{report.NullDereference, "a read of [rdi+0xc], with rdi = 0", faultAt(0xc), dump{signal: protection, code: readField, rdi: 1 << 60, frames: scale}},
 		{report.AccessViolation, "non-canonical", dump{signal: protection, code: readField, rdi: 1 << 60, frames: scale}, asInit},
 		{report.AccessViolation, "Depot.Shelf.Poke tried to read address 0xbad000c", wildStore, unhandled},
-		{report.NullCall, "scale called a null", dump{signal: raised("SIGSEGV", triage.NotMapped, 0), frames: append([]callstack.Frame{atNull}, scale...)}, faultAt(0xc)},
+		{report.NullCall, "scale called a null", dump{signal: raised("SIGSEGV", backtrace.NotMapped, 0), frames: append([]callstack.Frame{atNull}, scale...)}, faultAt(0xc)},
 		{report.MisalignedAccess, "multiple of 16", dump{signal: protection, code: []byte{0x0f, 0x28, 0x07}, rdi: 0x5000008, frames: scale}, faultAt(0x5000001)},
 		{report.IllegalInstruction, "never be reached", dump{signal: raised("SIGILL", 2, codeAddress), code: []byte{0x0f, 0x0b}, frames: scale}, faultAt(0xc)},
-		{report.FileReplaced, "cut short", dump{signal: raised("SIGBUS", triage.PastFileEnd, 0x5000000), frames: scale}, faultAt(0x5000000)},
+		{report.FileReplaced, "cut short", dump{signal: raised("SIGBUS", backtrace.PastFileEnd, 0x5000000), frames: scale}, faultAt(0x5000000)},
 		{report.AbortAsInit, "not a memory error", asInit, staleException},
 		{report.Abort, "scale called abort", asInit, unhandled},
 		{report.SignalSent, "sent by process 7", dump{signal: sent("SIGSEGV", 0, 7), frames: scale}, staleException},
@@ -68,7 +68,7 @@ func TestCausesInDumps(t *testing.T) {
 		{report.CollectedDelegate, "when qsort called back", fatalUnder(qsort, method("Depot.Shelf.Take")), fatalUnder(native("libc.so.6", "start_thread"))},
 		{
 			report.StackOverflow, "400 times over, at 64 bytes a turn",
-			dump{signal: raised("SIGSEGV", triage.NotPermitted, stackAddress-8), frames: recursion(400)}, dump{signal: raised("SIGSEGV", triage.NotMapped, 0xc), frames: recursion(400)},
+			dump{signal: raised("SIGSEGV", backtrace.NotPermitted, stackAddress-8), frames: recursion(400)}, dump{signal: raised("SIGSEGV", backtrace.NotMapped, 0xc), frames: recursion(400)},
 		},
 		{report.StackOverflow, "one frame is very large", faultAt(stackAddress - 0x1000), faultAt(stackAddress - 0x1000000)},
 	} {
@@ -110,7 +110,7 @@ func TestAStackThatEndsEarlyProvesNoCause(t *testing.T) {
 	aborted := dump{signal: byAbort, frames: underRuntime()}
 	assert.Equal(t, report.Certain, findingOf(explain(aborted, report.Complete), report.Abort).Certainty)
 	assert.Equal(t, report.Likely, findingOf(explain(aborted, report.MissingMemory), report.Abort).Certainty)
-	large := dump{signal: raised("SIGSEGV", triage.NotPermitted, stackAddress-8), frames: recursion(1)}.evidence(t)
+	large := dump{signal: raised("SIGSEGV", backtrace.NotPermitted, stackAddress-8), frames: recursion(1)}.evidence(t)
 	large.Stacks[0].End, large.Stacks[0].Frames[2].SP = report.MissingMemory, new(stackAddress+8<<20)
 	assert.Contains(t, findingOf(examined(large), report.StackOverflow).Next, "stackalloc", "unless the known frames fill the stack")
 	waiting := dump{source: backtrace.Createdump, signal: byAbort, frames: []callstack.Frame{native("libc.so.6", "wait4")}}
@@ -194,7 +194,7 @@ func TestFindingsAboutFiles(t *testing.T) {
 }
 
 func BenchmarkExplain(b *testing.B) {
-	overflow := dump{signal: raised("SIGSEGV", triage.NotPermitted, stackAddress-8), frames: recursion(250_000)}.evidence(b)
+	overflow := dump{signal: raised("SIGSEGV", backtrace.NotPermitted, stackAddress-8), frames: recursion(250_000)}.evidence(b)
 	threads := dump{signal: byAbort, frames: underRuntime(recursion(40)...)}.evidence(b)
 	threads.Stacks = slices.Repeat(threads.Stacks, 200)
 	for name, evidence := range map[string]triage.Evidence{"overflow": overflow, "threads": threads} {

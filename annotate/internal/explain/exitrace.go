@@ -2,6 +2,7 @@ package explain
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
@@ -18,7 +19,7 @@ func exitRace(fail *triage.Failure) []finding {
 			continue
 		}
 		for i := range stack.Frames {
-			if f := &stack.Frames[i]; runsExitHandlers(f) {
+			if f := &stack.Frames[i]; slices.Contains(exitHandlers, f.Function) {
 				found := cause(fail, report.ExitRace, report.Likely,
 					"%s was in %s, freeing libraries' global state as the process exited, while this thread still used it. "+
 						"The runtime does not stop other threads first.", threadName(stack), f.Function).
@@ -45,14 +46,7 @@ func nullOpenSSLLock(fail *triage.Failure) []finding {
 		next("See whether the main thread is in exit, or already gone. If so, stop and await background work before Main returns.").alone()
 }
 
-func runsExitHandlers(f *callstack.Frame) bool {
-	switch f.Function {
-	case "exit", "__GI_exit", "__run_exit_handlers", "OPENSSL_cleanup", "__cxa_finalize", "_dl_fini", "__funcs_on_exit":
-		return true
-	default:
-		return false
-	}
-}
+var exitHandlers = []string{"exit", "__GI_exit", "__run_exit_handlers", "OPENSSL_cleanup", "__cxa_finalize", "_dl_fini", "__funcs_on_exit"}
 
 func threadName(stack *callstack.Stack) string {
 	if stack.Thread.ID == 0 {

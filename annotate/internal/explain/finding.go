@@ -6,6 +6,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // finding is a finding of the report, with how it ranks among the others.
@@ -158,6 +159,6 @@ func sayOnce(found []finding) []finding {
 	for i := range found {
 		found[0].Threads, found[i].Minor = append(found[0].Threads, *found[i].Thread), found[i].Minor || i > 0
 	}
-	found[0] = found[0].adding("The same holds for " + counted(len(found)-1, "other stack") + ".")
+	found[0] = found[0].adding("The same holds for " + english.Count(len(found)-1, "other stack") + ".")
 	return found
 }

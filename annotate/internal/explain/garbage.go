@@ -3,6 +3,7 @@ package explain
 import (
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // garbageFrames says that rows were dropped, once for each of the first few stacks.
@@ -13,11 +14,10 @@ func garbageFrames(fail *triage.Failure) (found []finding) {
 		}
 		last := lastPastedFrame(stack)
 		f := find(report.GarbageFrames, report.Likely, "After %s, gdb printed %s of stack contents as if they were calls. They are left out.",
-			nameOf(stack.Frames[last].Place), counted(len(stack.Pasted.Garbage), "row")).at(thread, last)
-		switch {
-		case last+1 < len(stack.Frames):
+			nameOf(stack.Frames[last].Place), english.Count(len(stack.Pasted.Garbage), "row")).at(thread, last)
+		if last+1 < len(stack.Frames) {
 			f = f.adding("The stack is not corrupt: the walk found the real callers.")
-		default:
+		} else {
 			f = f.adding("The stack is probably not corrupt: gdb cannot unwind .NET's code.")
 		}
 		found = append(found, f)

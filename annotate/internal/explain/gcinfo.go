@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // firstFrameWhere returns the first frame that passes the test, on the thread that failed for choice, how many
@@ -33,7 +34,7 @@ func othersToo(count int) string {
 	if count < 2 {
 		return ""
 	}
-	return fmt.Sprintf("The same holds for %s.", counted(count-1, "other frame"))
+	return fmt.Sprintf("The same holds for %s.", english.Count(count-1, "other frame"))
 }
 
 // notASafepoint finds a return address that the method's GC info does not know.

@@ -2,7 +2,6 @@ package explain
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/waiting"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // mostHangs is how many cycles or locks get a finding of their own.
@@ -46,7 +46,7 @@ func deadlock(fail *triage.Failure) (found []finding) {
 		}
 		headline := "Deadlock of " + listed(names)
 		if len(names) > 3 {
-			headline = "Deadlock of " + counted(len(names), "thread")
+			headline = "Deadlock of " + english.Count(len(names), "thread")
 		}
 		if len(places) > 0 {
 			headline += " in " + listed(places[:min(len(places), 3)])
@@ -57,7 +57,7 @@ func deadlock(fail *triage.Failure) (found []finding) {
 			headline += ", over " + listedThings(things[:min(len(things), 3)])
 		}
 		if len(steps) > maxListed {
-			steps = append(steps[:maxListed], fmt.Sprintf("The cycle has %s.", counted(len(d.Cycle), "thread")))
+			steps = append(steps[:maxListed], fmt.Sprintf("The cycle has %s.", english.Count(len(d.Cycle), "thread")))
 		}
 		f := find(report.Deadlock, certainIf(d.Forever), "%s", strings.Join(steps, " "))
 		if len(d.Behind) > 0 {
@@ -67,7 +67,7 @@ func deadlock(fail *triage.Failure) (found []finding) {
 			f = f.adding("A timeout or a cancellation could still end one of these waits.")
 		}
 		if rest := len(fail.Stall.Deadlocks) - mostHangs; rest > 0 && n == mostHangs-1 {
-			f = f.adding("The process has " + counted(rest, "more such cycle") + ".")
+			f = f.adding("The process has " + english.Count(rest, "more such cycle") + ".")
 		}
 		found = append(found, hangFinding(fail, f.next(deadlockAdvice(fail, d.Cycle)), d.Cycle[0], n == 0, headline, d.Cycle))
 	}
@@ -166,7 +166,7 @@ func threadPoolStarvation(fail *triage.Failure) []finding {
 		return nil
 	}
 	most := triage.Commonest(fail.Stacks, pool.Blocked)
-	stack, queued := fail.Stacks[most[0]], counted(pool.Queued, "work item")
+	stack, queued := fail.Stacks[most[0]], english.Count(pool.Queued, "work item")
 	workers := fmt.Sprintf("%d of %d workers %s", len(most), pool.Workers, activity(stack, len(most)))
 	f := find(report.ThreadPoolStarvation, report.Likely, "The thread pool has %s queued, and no free worker: %s%s.", queued, workers, ownPlace(stack))
 	if others := len(pool.Blocked) - len(most); others > 0 {
@@ -186,28 +186,21 @@ func threadPoolStarvation(fail *triage.Failure) []finding {
 	return hangFinding(fail, f, most[0], isChief, headline, most).alone()
 }
 
-func agreeing(n int, singular, plural string) string {
-	if n == 1 {
-		return singular
-	}
-	return plural
-}
-
 func threadsThat(n int, singular, plural string) string {
-	return counted(n, "thread") + " " + agreeing(n, singular, plural)
+	return english.Count(n, "thread") + " " + english.Agreeing(n, singular, plural)
 }
 
 // activity says what n threads like this one do, as a verb and its object.
 func activity(stack *callstack.Stack, n int) string {
 	switch w := stack.Wait; {
 	case w != nil && w.Kind == backtrace.SleepWait:
-		return agreeing(n, "sleeps", "sleep")
+		return english.Agreeing(n, "sleeps", "sleep")
 	case w != nil:
-		return agreeing(n, "waits", "wait") + " for " + thingOf(w)
+		return english.Agreeing(n, "waits", "wait") + " for " + thingOf(w)
 	case triage.IsBlocked(stack):
-		return agreeing(n, "is", "are") + " blocked"
+		return english.Agreeing(n, "is", "are") + " blocked"
 	default:
-		return agreeing(n, "runs", "run")
+		return english.Agreeing(n, "runs", "run")
 	}
 }
 
@@ -254,8 +247,7 @@ func inOwn(stack *callstack.Stack) string {
 // ownPlace is inOwn with the line.
 func ownPlace(stack *callstack.Stack) string {
 	if i := triage.OwnFrame(stack); i != none && stack.Frames[i].Line > 0 {
-		f := &stack.Frames[i]
-		return fmt.Sprintf("%s at %s:%d", inOwn(stack), path.Base(strings.ReplaceAll(f.File, `\`, "/")), f.Line)
+		return inOwn(stack) + " at " + sourceOf(stack.Frames[i].Place)
 	}
 	return inOwn(stack)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/text/bytesize"
 )
 
 // unknownRuntime says why a core's managed frames may lack names.
@@ -30,7 +31,7 @@ func truncatedCore(fail *triage.Failure) []finding {
 	}
 	for _, target := range fail.Targets {
 		if missing := target.Process.MissingBytes; missing > 0 {
-			sentences = append(sentences, "The core is cut short: its last "+sized(missing)+" are missing.")
+			sentences = append(sentences, "The core is cut short: its last "+bytesize.Words(missing)+" are missing.")
 		}
 		if damage := target.Process.Damage; damage != "" {
 			sentences = append(sentences, "The core is damaged, so threads or modules may be lost: "+damage+".")

@@ -44,7 +44,7 @@ func loadProblemOf(said triage.Events) loadProblem {
 		wanted = e.Subject
 	}
 	name := func(file string) string {
-		return cmp.Or(shortened((&backtrace.Module{Path: file}).Name()), "the library")
+		return cmp.Or(shortened(backtrace.FileName(file)), "the library")
 	}
 	if e := said.Of(backtrace.VersionNotFound); e != nil {
 		provider := "the library that it links to"

@@ -120,7 +120,7 @@ func accessViolation(fail *triage.Failure, a triage.Access, byText bool) finding
 		headline = "A fault"
 	}
 	f = f.adding(describeInstruction(fail), handlerNote(fail)).titled(signalLevel, headline, "")
-	if fail.SignalCodeIs(triage.SentByKernel) && a.Address == nil {
+	if fail.SignalCodeIs(backtrace.SentByKernel) && a.Address == nil {
 		f = f.adding("It was a general protection fault, which mostly means a pointer that is not an address at all.")
 	}
 	const lifetimes = "Check the P/Invoke signatures, the sizes of buffers, and that nothing handed to native code was freed, collected or moved."
@@ -181,21 +181,21 @@ func handlerNote(fail *triage.Failure) string {
 // describeAddress says, as a clause, what is wrong with an address, or returns "".
 func describeAddress(fail *triage.Failure, a triage.Access) string {
 	address := *a.Address
-	region := fail.RegionAt(address)
+	region, listed := backtrace.Find(fail.Process.Regions, address)
 	const userBits = 47
 	high := int64(address) >> userBits
 	switch {
 	case fail.Process.Arch == backtrace.X64 && high != 0 && high != -1:
 		return "which is not a valid address at all (it is non-canonical), so the pointer was overwritten or never set"
-	case fail.SignalIs("SIGSEGV") && fail.SignalCodeIs(triage.NotMapped):
+	case fail.SignalIs("SIGSEGV") && fail.SignalCodeIs(backtrace.NotMapped):
 		return "where nothing is mapped"
-	case region != nil && !region.Read && !region.Write && !region.Execute:
+	case listed && !region.Read && !region.Write && !region.Execute:
 		return "which is a guard page or reserved memory that allows no access"
-	case region != nil && a.Verb == "write" && !region.Write:
+	case listed && a.Verb == "write" && !region.Write:
 		return "which is read-only"
-	case fail.SignalIs("SIGSEGV") && fail.SignalCodeIs(triage.NotPermitted):
+	case fail.SignalIs("SIGSEGV") && fail.SignalCodeIs(backtrace.NotPermitted):
 		return "where the page's protection forbids that"
-	case region == nil && fail.Can.AllRegions && fail.Can.AllWritten:
+	case !listed && fail.Can.AllRegions && fail.Can.AllWritten:
 		return "where nothing is mapped"
 	default:
 		return ""

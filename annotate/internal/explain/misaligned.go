@@ -10,14 +10,14 @@ import (
 
 func isMisaligned(fail *triage.Failure, a triage.Access) bool {
 	switch {
-	case fail.SignalIs("SIGBUS") && fail.SignalCodeIs(triage.Misaligned):
+	case fail.SignalIs("SIGBUS") && fail.SignalCodeIs(backtrace.Misaligned):
 		return true
 	case fail.SignalIs("SIGBUS") && fail.Signal.Code == nil && fail.Said.Has(backtrace.AlignmentTrap):
 		return true
 	default:
 		// x64 reports a misaligned vector as a general protection fault.
 		return a.Address != nil && a.Alignment != 0 && *a.Address%a.Alignment != 0 &&
-			(fail.SignalCodeIs(triage.SentByKernel) || fail.SignalIs("SIGBUS") && fail.Signal.Code == nil)
+			(fail.SignalCodeIs(backtrace.SentByKernel) || fail.SignalIs("SIGBUS") && fail.Signal.Code == nil)
 	}
 }
 

@@ -13,12 +13,9 @@ import (
 
 // nearFailure returns the first native frame of the failure that passes the test, or nil.
 func nearFailure(fail *triage.Failure, test func(*callstack.Frame) bool) *callstack.Frame {
-	if run := fail.NativeRun(); !fail.Thrown {
-		for i := range run {
-			if test(&run[i]) {
-				return &run[i]
-			}
-		}
+	run := fail.NativeRun()
+	if i := run.First(0, test); i != none && !fail.Thrown {
+		return &run[i]
 	}
 	return nil
 }
@@ -60,12 +57,9 @@ func goRuntime(fail *triage.Failure) []finding {
 
 func hasGoFrames(fail *triage.Failure) bool {
 	return slices.ContainsFunc(fail.Stacks, func(stack *callstack.Stack) bool {
-		for i := range stack.Frames[:min(len(stack.Frames), callstack.TopFrames)] {
-			if anyof.HasPrefix(stack.Frames[i].Function, "runtime.sig", "runtime.cgo", "runtime.futex", "runtime.asmcgocall", "_cgo_") {
-				return true
-			}
-		}
-		return false
+		return slices.ContainsFunc(stack.Frames.Top(0), func(f callstack.Frame) bool {
+			return anyof.HasPrefix(f.Function, "runtime.sig", "runtime.cgo", "runtime.futex", "runtime.asmcgocall", "_cgo_")
+		})
 	})
 }
 

@@ -78,18 +78,13 @@ func howWalkWentOn(stack *callstack.Stack, i int) string {
 	if i+1 == len(stack.Frames) {
 		return ""
 	}
-	switch stack.Frames[i+1].FoundBy {
-	case report.ByPrologue:
-		return "Its caller was inferred from its instructions."
-	case report.ByFramePointer:
-		return "Its caller was inferred from the frame pointer."
-	case report.ByScan:
-		return "Its caller is a guess, from a search of the stack for a return address."
-	case report.ByTransition:
-		return "Its caller is known from the runtime's own record."
-	case report.ByPaste:
-		return "The rows after it may be incomplete."
-	default:
-		return ""
-	}
+	return waysOn[stack.Frames[i+1].FoundBy]
+}
+
+var waysOn = map[report.FoundBy]string{
+	report.ByPrologue:     "Its caller was inferred from its instructions.",
+	report.ByFramePointer: "Its caller was inferred from the frame pointer.",
+	report.ByScan:         "Its caller is a guess, from a search of the stack for a return address.",
+	report.ByTransition:   "Its caller is known from the runtime's own record.",
+	report.ByPaste:        "The rows after it may be incomplete.",
 }

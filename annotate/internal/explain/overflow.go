@@ -6,6 +6,8 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/bytesize"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // stackOverflow finds a thread that ran out of stack, and the recursion that used it up.
@@ -23,7 +25,7 @@ func stackOverflow(fail *triage.Failure) []finding {
 	large := "Look for stackalloc or a large local. Check ulimit -s, or set " + stackSizeSetting(fail) + ", in hex bytes, for the runtime's threads."
 	used := stackUsed(fail)
 	if used > 0 {
-		f = f.adding(fmt.Sprintf("Its %s take %s.", counted(len(fail.Frames)-fail.Start, "frame"), sized(used)))
+		f = f.adding(fmt.Sprintf("Its %s take %s.", english.Count(len(fail.Frames)-fail.Start, "frame"), bytesize.Words(used)))
 	}
 	if len(fail.Frames) >= triage.DeepStack || fail.Stack.End != report.Complete && used < mostOfAStack {
 		return f.next("Look for methods that appear again and again in the whole stack. If none does, one frame is very large. " + large).alone()
@@ -65,7 +67,7 @@ func describeCycle(fail *triage.Failure, loop triage.Cycle) string {
 	}
 	through := ""
 	if len(names) > maxListed && len(own) > 0 && len(own) < len(names) {
-		names, through = own, " through "+counted(len(names)-len(own), "other function")
+		names, through = own, " through "+english.Count(len(names)-len(own), "other function")
 	}
 	if len(names) == 1 {
 		return sentenceCase(names[0]) + " calls itself" + through
@@ -76,7 +78,7 @@ func describeCycle(fail *triage.Failure, loop triage.Cycle) string {
 func describeRecursion(fail *triage.Failure, f finding, loop triage.Cycle) finding {
 	f = f.adding(fmt.Sprintf("%s, %d times over", describeCycle(fail, loop), loop.Turns))
 	if loop.Bytes > 0 {
-		f.Message += fmt.Sprintf(", at %s a turn (%s in all)", sized(loop.Bytes), sized(loop.Bytes*int64(loop.Turns)))
+		f.Message += fmt.Sprintf(", at %s a turn (%s in all)", bytesize.Words(loop.Bytes), bytesize.Words(loop.Bytes*int64(loop.Turns)))
 	}
 	f.Message += "."
 	f.detail = fmt.Sprintf("%d turns of a recursion", loop.Turns)

@@ -28,7 +28,7 @@ func abortAsInit(fail *triage.Failure) []finding {
 
 // mayBeAbortTrap is for a kernel log line without code bytes: abort's hlt is a general protection fault.
 func mayBeAbortTrap(fail *triage.Failure) bool {
-	if !fail.Faulted || !fail.SignalCodeIs(triage.SentByKernel) || len(fail.Frames) != 1 {
+	if !fail.Faulted || !fail.SignalCodeIs(backtrace.SentByKernel) || len(fail.Frames) != 1 {
 		return false
 	}
 	_, decoded := fail.InstructionAt(0)

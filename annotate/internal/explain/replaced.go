@@ -10,7 +10,7 @@ import (
 // fileReplaced finds a fault that comes of changing a file while it is mapped.
 func fileReplaced(fail *triage.Failure) []finding {
 	const advice = "Stop the process before deploying, or replace files by renaming new ones over them. Never copy over a file that is in use."
-	if fail.Faulted && fail.SignalIs("SIGBUS") && fail.SignalCodeIs(triage.PastFileEnd) {
+	if fail.Faulted && fail.SignalIs("SIGBUS") && fail.SignalCodeIs(backtrace.PastFileEnd) {
 		file, certainty := "a mapped file", report.Possible
 		if fail.Signal.Address != nil {
 			if module := fail.Stack.Target.Modules.At(*fail.Signal.Address); module != nil {

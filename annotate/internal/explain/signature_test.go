@@ -6,12 +6,11 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
-	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/backtrace"
 )
 
 func TestSignature(t *testing.T) {
-	fault := raised("SIGSEGV", triage.NotMapped, 0xc)
+	fault := raised("SIGSEGV", backtrace.NotMapped, 0xc)
 	of := func(d dump) string { return examined(d.evidence(t)).Signature }
 	faultIn := func(frames ...callstack.Frame) string { return of(dump{signal: fault, frames: frames}) }
 	scale, take := native("libdepot.so", "scale"), method("Depot.Shelf.Take")
@@ -33,7 +32,7 @@ func TestSignature(t *testing.T) {
 	named[2].Function, named[3].Function = "PROCAbort", "SomeHelper"
 	assert.Equal(t, of(dump{signal: byAbort, frames: stripped}), of(dump{signal: byAbort, frames: named}), "the runtime's symbols")
 
-	atEnd := raised("SIGSEGV", triage.NotPermitted, stackAddress-8)
+	atEnd := raised("SIGSEGV", backtrace.NotPermitted, stackAddress-8)
 	assert.Equal(t, of(dump{signal: atEnd, frames: recursion(300)}), of(dump{signal: atEnd, frames: recursion(400)[1:]}), "recursion")
 	assert.Empty(t, faultIn(callstack.Frame{Place: &callstack.Place{Kind: backtrace.Unknown}}), "nothing to tell it by")
 }

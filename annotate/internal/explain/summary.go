@@ -5,6 +5,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // threadSummary says what the threads of a process do, when it has not failed and shows no hang.
@@ -30,13 +31,13 @@ func threadSummary(fail *triage.Failure) []finding {
 	}
 	own, listed := 0, 0
 	for n, group := range s.Groups {
-		stack, count := fail.Stacks[group.Threads[0]], len(group.Threads)
+		stack, count := fail.Stacks[group[0]], len(group)
 		if own += count; n == 0 {
-			detail = fmt.Sprintf("%d of %s %s%s", count, counted(len(fail.Stacks), "thread"), activity(stack, count), inOwn(stack))
+			detail = fmt.Sprintf("%d of %s %s%s", count, english.Count(len(fail.Stacks), "thread"), activity(stack, count), inOwn(stack))
 		}
 		if n < mostGroups {
-			f = f.adding(fmt.Sprintf("%s %s%s.", counted(count, "thread"), activity(stack, count), ownPlace(stack)))
-			f.Threads, listed = append(f.Threads, group.Threads...), listed+count
+			f = f.adding(fmt.Sprintf("%s %s%s.", english.Count(count, "thread"), activity(stack, count), ownPlace(stack)))
+			f.Threads, listed = append(f.Threads, group...), listed+count
 		}
 	}
 	if own > listed {
@@ -49,7 +50,7 @@ func threadSummary(fail *triage.Failure) []finding {
 		}
 	}
 	if others := len(fail.Stacks) - own; running > 0 {
-		f = f.adding(fmt.Sprintf("Of %s outside the application, %d %s.", counted(others, "thread"), running, agreeing(running, "runs", "run")))
+		f = f.adding(fmt.Sprintf("Of %s outside the application, %d %s.", english.Count(others, "thread"), running, english.Agreeing(running, "runs", "run")))
 	} else if others > 0 {
 		f = f.adding(threadsThat(others, "waits", "wait") + " outside the application.")
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // severalCrashes says what the other crashes of a log were. It is no rule, since it applies them all.
@@ -68,7 +69,7 @@ func earlierExceptions(fail *triage.Failure) []finding {
 	if last == none {
 		return nil
 	}
-	f := find(report.EarlierExceptions, report.Likely, "The log also has %s that the process survived.", counted(count, "exception"))
+	f := find(report.EarlierExceptions, report.Likely, "The log also has %s that the process survived.", english.Count(count, "exception"))
 	if e := fail.Stacks[last].Exception; e != nil && e.Type != "" {
 		f = f.adding("The last was " + shortened(e.Type) + ".")
 	}

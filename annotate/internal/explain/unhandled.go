@@ -9,7 +9,6 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
-	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/logline"
 )
 
@@ -124,7 +123,7 @@ func exceptionAdvice(fail *triage.Failure) string {
 	if f := fail.Thrower; f != nil && f.Owner != callstack.Application {
 		start = "No method of the application is in the trace, so start from where the program uses that library"
 	} else if f != nil && f.File != "" && f.Line > 0 {
-		start = fmt.Sprintf("Start at %s:%d", shortened((&backtrace.Module{Path: f.File}).Name()), f.Line)
+		start = "Start at " + sourceOf(f.Place)
 	} else if f != nil {
 		start = "Start in " + nameOf(f.Place)
 	}
@@ -132,10 +131,10 @@ func exceptionAdvice(fail *triage.Failure) string {
 	if remedy := troubleRemedies[logline.TroubleIn(root.Message)]; remedy != "" {
 		return remedy
 	}
-	isDotnets := len(fail.Frames) > 0 && !slices.ContainsFunc(fail.Frames, func(f callstack.Frame) bool {
+	allInDotnet := len(fail.Frames) > 0 && !slices.ContainsFunc(fail.Frames, func(f callstack.Frame) bool {
 		return f.Owner != callstack.Framework && f.Owner != callstack.Runtime && f.Owner != callstack.System && f.Unreadable == ""
 	})
-	if isDotnets && slices.Contains(bugs, word) && fail.Frames.Named("ThreadPoolWorkQueue.Dispatch") != none {
+	if allInDotnet && slices.Contains(bugs, word) && fail.Frames.Named("ThreadPoolWorkQueue.Dispatch") != none {
 		return "All these frames are .NET's own. See whether the program uses that object from two threads, or after disposing of it. " +
 			"If not, try the runtime's latest patch, and then report it with a dump."
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/text/anyof"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 const (
@@ -80,6 +81,11 @@ func inProse(display string) string {
 	return name.String()
 }
 
+// sourceOf returns "Orders.cs:44".
+func sourceOf(f *callstack.Place) string {
+	return fmt.Sprintf("%s:%d", shortened(backtrace.FileName(f.File)), f.Line)
+}
+
 // placeOf is nameOf for use after "at".
 func placeOf(f *callstack.Place) string { return strings.TrimPrefix(nameOf(f), "the code at ") }
 
@@ -114,38 +120,13 @@ func listed(things []string) string {
 	if len(things) > maxListed+1 {
 		things = append(things[:maxListed:maxListed], fmt.Sprintf("%d more", len(things)-maxListed))
 	}
-	if len(things) < 2 {
-		return strings.Join(things, "")
-	}
-	return strings.Join(things[:len(things)-1], ", ") + " and " + things[len(things)-1]
+	return english.List(things)
 }
 
-func counted(n int, thing string) string {
-	if n == 1 {
-		return "1 " + thing
-	}
-	return fmt.Sprintf("%d %ss", n, thing)
-}
-
-func sized(bytes int64) string {
-	switch {
-	case bytes >= 10<<20:
-		return fmt.Sprintf("%d MiB", bytes>>20)
-	case bytes >= 10<<10:
-		return fmt.Sprintf("%d KiB", bytes>>10)
-	default:
-		return counted(int(bytes), "byte")
-	}
-}
-
-// after returns what follows the first of the markers that the text has, or "".
-func after(text string, markers ...string) string {
-	for _, marker := range markers {
-		if _, rest, found := strings.Cut(text, marker); found {
-			return strings.TrimSpace(rest)
-		}
-	}
-	return ""
+// after returns what follows a marker, or "".
+func after(text, marker string) string {
+	_, rest, _ := strings.Cut(text, marker)
+	return strings.TrimSpace(rest)
 }
 
 func appendNew(list []string, item string) []string {

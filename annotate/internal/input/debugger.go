@@ -8,6 +8,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/backtrace/core"
 	"github.com/stackstitch/stackstitch/internal/source/debugger"
+	"github.com/stackstitch/stackstitch/internal/source/filesys"
 )
 
 // attach makes a crash of the process that a debugger describes.
@@ -21,7 +22,7 @@ func (in *Input) attach(answers *bufio.Reader, s *source) error {
 	}
 	in.session, in.Sysroot = session, session.Sysroot
 	in.Crash = &backtrace.Crash{Processes: []*backtrace.Process{session.Process}}
-	if _, isFile := sizeOf(session.Program); isFile {
+	if info, err := os.Stat(session.Program); err == nil && info.Mode().IsRegular() {
 		in.Images = []string{session.Program}
 	}
 	if dumped := readNotes(session.Core); dumped != nil {
@@ -30,26 +31,14 @@ func (in *Input) attach(answers *bufio.Reader, s *source) error {
 	return nil
 }
 
-func sizeOf(path string) (size int64, isFile bool) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return 0, false
-	}
-	return info.Size(), info.Mode().IsRegular()
-}
-
 // readNotes returns a core's process, whose memory must not be read, or nil: the debugger's own account will do.
 func readNotes(path string) *backtrace.Process {
-	size, isFile := sizeOf(path)
-	if !isFile {
-		return nil
-	}
-	file, err := os.Open(path)
+	file, err := filesys.Open(filesys.Machine, path)
 	if err != nil {
 		return nil
 	}
 	defer file.Close()
-	crash, err := core.Read(file, size)
+	crash, err := core.Read(file, file.Size())
 	if err != nil {
 		return nil
 	}

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 	"github.com/stackstitch/stackstitch/internal/logline"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 // maxExceptions bounds an exception with all its inner ones.
@@ -26,7 +27,7 @@ func each[From, To any](all []From, convert func(From) To) []To {
 // storeProcess leaves out where the arguments lie.
 func storeProcess(p *backtrace.Process) storedProcess {
 	return storedProcess{
-		Source: string(p.Source), Arch: string(p.Arch), PID: p.PID, Command: p.Command, Entry: p.Entry, Signal: storeSignal(p.Signal),
+		Source: string(p.Source), Arch: string(p.Arch), PID: p.PID, Command: p.Command, Entry: p.Entry, Signal: (*storedSignal)(p.Signal),
 		PointerAuthMask: p.PointerAuthMask, MissingBytes: p.MissingBytes, Damage: p.Damage,
 		Threads: each(p.Threads, func(t *backtrace.Thread) storedThread { return storeThread(t, p.Arch) }),
 		Modules: each(p.Modules, storeModule), Regions: each(p.Regions, storeRegion), Listings: each(p.Listings, storeListing),
@@ -39,7 +40,7 @@ func (s storedProcess) load() (*backtrace.Process, error) {
 	}
 	arch := backtrace.Arch(s.Arch)
 	return &backtrace.Process{
-		Source: backtrace.Source(s.Source), Arch: arch, PID: s.PID, Command: s.Command, Entry: s.Entry, Signal: s.Signal.load(),
+		Source: backtrace.Source(s.Source), Arch: arch, PID: s.PID, Command: s.Command, Entry: s.Entry, Signal: (*backtrace.Signal)(s.Signal),
 		PointerAuthMask: s.PointerAuthMask, MissingBytes: s.MissingBytes, Damage: s.Damage,
 		Threads: each(s.Threads, func(t storedThread) *backtrace.Thread { return t.load(arch) }),
 		Modules: each(s.Modules, storedModule.load), Regions: each(s.Regions, storedRegion.load), Listings: each(s.Listings, loadListing),
@@ -92,20 +93,6 @@ func eventsOf(messages []storedMessage) []backtrace.Event {
 	return log.Events
 }
 
-func storeSignal(s *backtrace.Signal) *storedSignal {
-	if s == nil {
-		return nil
-	}
-	return &storedSignal{Name: s.Name, Code: s.Code, Address: s.Address, Sender: s.Sender, Access: s.Access}
-}
-
-func (s *storedSignal) load() *backtrace.Signal {
-	if s == nil {
-		return nil
-	}
-	return &backtrace.Signal{Name: s.Name, Code: s.Code, Address: s.Address, Sender: s.Sender, Access: s.Access}
-}
-
 func storeRegion(r backtrace.Region) storedRegion {
 	stored := storedRegion{Start: r.Start, End: r.End}
 	for i, allowed := range []bool{r.Read, r.Write, r.Execute} {
@@ -116,23 +103,14 @@ func storeRegion(r backtrace.Region) storedRegion {
 	return stored
 }
 
-func (s storedRegion) load() backtrace.Region {
-	return backtrace.Region{
-		Range: backtrace.Range{Start: s.Start, End: s.End},
-		Read:  strings.Contains(s.Access, "r"), Write: strings.Contains(s.Access, "w"), Execute: strings.Contains(s.Access, "x"),
-	}
-}
+func (s storedRegion) load() backtrace.Region { return memory.Region(s.Start, s.End, s.Access) }
 
 func storeListing(listing backtrace.Listing) []storedInstruction {
-	return each(listing.Instructions, func(i backtrace.ListedInstruction) storedInstruction {
-		return storedInstruction{Address: i.Address, Text: i.Text, Current: i.Current, InputLine: i.InputLine}
-	})
+	return each(listing.Instructions, func(i backtrace.ListedInstruction) storedInstruction { return storedInstruction(i) })
 }
 
 func loadListing(stored []storedInstruction) backtrace.Listing {
-	return backtrace.Listing{Instructions: each(stored, func(s storedInstruction) backtrace.ListedInstruction {
-		return backtrace.ListedInstruction{Address: s.Address, Text: s.Text, Current: s.Current, InputLine: s.InputLine}
-	})}
+	return backtrace.Listing{Instructions: each(stored, func(s storedInstruction) backtrace.ListedInstruction { return backtrace.ListedInstruction(s) })}
 }
 
 func storeModule(m *backtrace.Module) storedModule {
@@ -156,7 +134,7 @@ func (s storedModule) load() *backtrace.Module {
 func storeThread(t *backtrace.Thread, arch backtrace.Arch) storedThread {
 	stored := storedThread{
 		ID: t.ID, Name: t.Name, Crashed: t.Crashed, WaitsForChild: t.WaitsForChild,
-		Signal: storeSignal(t.Signal), Registers: map[string]address{},
+		Signal: (*storedSignal)(t.Signal), Registers: map[string]address{},
 	}
 	for r, value := range t.Registers.All() {
 		if name := arch.RegisterName(r); name != "" {
@@ -175,12 +153,8 @@ func storeThread(t *backtrace.Thread, arch backtrace.Arch) storedThread {
 }
 
 func (s storedThread) load(arch backtrace.Arch) *backtrace.Thread {
-	thread := &backtrace.Thread{ID: s.ID, Name: s.Name, Crashed: s.Crashed, WaitsForChild: s.WaitsForChild, Signal: s.Signal.load()}
-	for name, value := range s.Registers {
-		if r, known := arch.RegisterNamed(name); known && arch.RegisterName(r) == name {
-			thread.Registers.Set(r, value)
-		}
-	}
+	thread := &backtrace.Thread{ID: s.ID, Name: s.Name, Crashed: s.Crashed, WaitsForChild: s.WaitsForChild, Signal: (*backtrace.Signal)(s.Signal)}
+	abi.SetNamed(&thread.Registers, arch, s.Registers)
 	if p := s.Pasted; p != nil {
 		thread.Pasted = &backtrace.PastedStack{
 			Dialect: backtrace.Source(p.Dialect), Origin: backtrace.Origin(p.storedOrigin), Occurrences: p.Occurrences, Break: backtrace.Break(p.Break), Notes: p.Notes,
@@ -218,31 +192,23 @@ func countExceptions(chain []storedException) int {
 }
 
 func storeFrame(f backtrace.Frame) storedFrame {
-	stored := storedFrame{
+	return storedFrame{
 		Kind: string(f.Kind), PC: f.PC, SP: f.SP,
 		Function: f.Function, Parameters: f.Parameters, FunctionOffset: f.FunctionOffset,
-		Arguments: each(f.Arguments, func(a backtrace.Argument) storedArgument { return storedArgument{Name: a.Name, Value: a.Value} }),
+		Arguments: each(f.Arguments, func(a backtrace.Argument) storedArgument { return storedArgument(a) }),
 		Module:    f.Module, ModuleID: f.ModuleID, ModuleOffset: f.ModuleOffset,
 		File: f.File, Line: f.Line, ILOffset: f.ILOffset, Token: f.Token, Inlined: f.Inlined, Interrupted: f.Interrupted,
-		Blamed: f.Blamed, Repeats: f.Repeats, Notes: f.Notes, Unreadable: f.Unreadable, InputLine: f.InputLine,
+		Blamed: f.Blamed, Repeats: f.Repeats, Notes: f.Notes, Unreadable: f.Unreadable, InputLine: f.InputLine, Info: (*storedFrameInfo)(f.Info),
 	}
-	if f.Info != nil {
-		stored.Info = &storedFrameInfo{CFA: f.Info.CFA, CalleeCFA: f.Info.CalleeCFA, SavedPC: f.Info.SavedPC}
-	}
-	return stored
 }
 
 func (s storedFrame) load() backtrace.Frame {
-	frame := backtrace.Frame{
+	return backtrace.Frame{
 		Kind: backtrace.FrameKind(s.Kind), PC: s.PC, SP: s.SP,
 		Function: s.Function, Parameters: s.Parameters, FunctionOffset: s.FunctionOffset,
-		Arguments: each(s.Arguments, func(a storedArgument) backtrace.Argument { return backtrace.Argument{Name: a.Name, Value: a.Value} }),
+		Arguments: each(s.Arguments, func(a storedArgument) backtrace.Argument { return backtrace.Argument(a) }),
 		Module:    s.Module, ModuleID: s.ModuleID, ModuleOffset: s.ModuleOffset,
 		File: s.File, Line: s.Line, ILOffset: s.ILOffset, Token: s.Token, Inlined: s.Inlined, Interrupted: s.Interrupted,
-		Blamed: s.Blamed, Repeats: s.Repeats, Notes: s.Notes, Unreadable: s.Unreadable, InputLine: s.InputLine,
+		Blamed: s.Blamed, Repeats: s.Repeats, Notes: s.Notes, Unreadable: s.Unreadable, InputLine: s.InputLine, Info: (*backtrace.FrameInfo)(s.Info),
 	}
-	if s.Info != nil {
-		frame.Info = &backtrace.FrameInfo{CFA: s.Info.CFA, CalleeCFA: s.Info.CalleeCFA, SavedPC: s.Info.SavedPC}
-	}
-	return frame
 }

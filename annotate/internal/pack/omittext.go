@@ -157,7 +157,7 @@ func (f textField) omitted(shown shownText, masker *redact.Masker) string {
 	if f.kind == printed {
 		text = masker.Printed("", text)
 	}
-	name := (&backtrace.Module{Path: text}).Name()
+	name := backtrace.FileName(text)
 	switch {
 	case f.kind == symbol || shown.has(text) || f.kind == private && new(address).UnmarshalText([]byte(text)) == nil && strings.HasPrefix(text, "0x"):
 		return text

@@ -3,7 +3,6 @@ package pack
 import (
 	"encoding/binary"
 	"slices"
-	"sort"
 
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -16,24 +15,15 @@ type addressSpace struct {
 	modules memory.Modules
 }
 
-func (s addressSpace) regionAt(a address) (backtrace.Region, bool) {
-	regions := s.process.Regions
-	i := sort.Search(len(regions), func(i int) bool { return regions[i].End > a })
-	if i == len(regions) || !regions[i].Contains(a) {
-		return backtrace.Region{}, false
-	}
-	return regions[i], true
-}
-
 // isConstant reports whether a lies in code, or in a part of a module that cannot be written to.
 func (s addressSpace) isConstant(a address) bool {
-	region, found := s.regionAt(a)
+	region, found := backtrace.Find(s.process.Regions, a)
 	return found && !region.Write && (region.Execute || s.modules.At(a) != nil)
 }
 
 func (s addressSpace) isPointer(value address) bool {
 	value &^= s.process.PointerAuthMask
-	_, mapped := s.regionAt(value)
+	_, mapped := backtrace.Find(s.process.Regions, value)
 	return mapped || s.modules.At(value) != nil
 }
 
@@ -102,13 +92,13 @@ func zonesOf(s addressSpace, made *report.Report) func(address) zone {
 	for _, r := range framesOf(made, longestFrame) {
 		// A frame that leaves its region is the gap between two stacks.
 		for _, end := range []address{r.Start, r.End - 1} {
-			if region, found := s.regionAt(end); found && !s.process.Capabilities().Text {
+			if region, found := backtrace.Find(s.process.Regions, end); found && !s.process.Capabilities().Text {
 				stacks[region.Start] = append(stacks[region.Start], r)
 			}
 		}
 	}
 	return func(a address) zone {
-		switch region, _ := s.regionAt(a); {
+		switch region, _ := backtrace.Find(s.process.Regions, a); {
 		case region.End != 0 && slices.ContainsFunc(stacks[region.Start], func(r backtrace.Range) bool { return r.Contains(a) }):
 			return stack
 		case s.isConstant(a):
@@ -122,7 +112,7 @@ func zonesOf(s addressSpace, made *report.Report) func(address) zone {
 func zoneInFile(s addressSpace, m *backtrace.Module, at int64) zone {
 	for _, mapping := range m.Mappings {
 		if into := at - mapping.FileOffset; into >= 0 && into < int64(mapping.End-mapping.Start) {
-			if region, _ := s.regionAt(mapping.Start.Add(into)); region.Write {
+			if region, _ := backtrace.Find(s.process.Regions, mapping.Start.Add(into)); region.Write {
 				return variables
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"archive/zip"
 	"bytes"
 	_ "embed"
-	"encoding/json"
 	"fmt"
 	"hash/maphash"
 	"io"
@@ -180,13 +179,11 @@ func recursionsOf(made *report.Report) []backtrace.Range {
 
 // write adds the index and the bytes, and ends the file.
 func (d *draft) write(zipped *zip.Writer) error {
-	var index bytes.Buffer
-	encoder := json.NewEncoder(&index)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(d.index); err != nil {
+	index, err := escape.JSON(d.index, "")
+	if err != nil {
 		return err
 	}
-	if err := addEntry(zipped, indexEntry, escape.JSON(index.Bytes())); err != nil {
+	if err := addEntry(zipped, indexEntry, index); err != nil {
 		return err
 	}
 	for i, c := range d.contents {

@@ -75,7 +75,7 @@ func (y *Symbolizer) moduleOf(row *backtrace.Frame) *backtrace.Module {
 func rowFrame(row *backtrace.Frame) callstack.Frame {
 	place := &callstack.Place{
 		Kind: row.Kind, Inlined: row.Inlined, Function: row.Function, Parameters: row.Parameters, FunctionOffset: row.FunctionOffset,
-		Module: (&backtrace.Module{Path: row.Module}).Name(), ModuleOffset: row.ModuleOffset,
+		Module: backtrace.FileName(row.Module), ModuleOffset: row.ModuleOffset,
 		File: row.File, Line: row.Line, ILOffset: row.ILOffset, Token: report.Token(row.Token),
 		Row: row, Repeats: row.Repeats, Notes: row.Notes, Unreadable: row.Unreadable,
 	}
@@ -122,4 +122,15 @@ func (y *Symbolizer) identify(row callstack.Frame) []callstack.Frame {
 	}
 	frames[0].Notes = row.Notes
 	return frames
+}
+
+// nameByToken names a row of an earlier report, which was made without the method's assembly.
+func (y *Symbolizer) nameByToken(row callstack.Frame) callstack.Frame {
+	if p, found := y.Runtime.PositionOfToken(row.Image, uint32(row.Token), row.ILOffset); found {
+		place := *row.Place
+		place.Function, place.Parameters, place.Display, place.File, place.Line = p.Function, p.Parameters, p.Display, p.File, p.Line
+		place.Hidden, place.DoesNotReturn = p.Hidden, p.DoesNotReturn
+		row.Place = &place
+	}
+	return row
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 	"github.com/stackstitch/stackstitch/internal/cpu/disasm"
 )
 
@@ -197,7 +198,7 @@ func victimBelow(fail *Failure, start int) int {
 		switch {
 		case f.Kind == backtrace.Trampoline:
 		case f.Interrupted || callee.Is("restore_rt", "sigtramp") || isBareTrampoline(fail, start, i-1):
-			if f.Signal != nil && !slices.Contains(faultSignals, f.Signal.Name) && f.Signal.Name != "SIGABRT" {
+			if f.Signal != nil && !abi.IsFaultSignal(f.Signal.Name) && f.Signal.Name != "SIGABRT" {
 				return none
 			}
 			return i
@@ -252,11 +253,9 @@ func signalOf(fail *Failure, victim int, outer *backtrace.Signal) *backtrace.Sig
 	return nil
 }
 
-var faultSignals = []string{"SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP"}
-
 // IsFault reports whether an instruction raised the signal, as far as is known.
 func IsFault(signal *backtrace.Signal) bool {
-	return signal != nil && (signal.Code == nil || *signal.Code > 0) && slices.Contains(faultSignals, signal.Name)
+	return signal != nil && (signal.Code == nil || *signal.Code > 0) && abi.IsFaultSignal(signal.Name)
 }
 
 // WasSent reports whether another process sent the signal.
@@ -293,7 +292,7 @@ func (fail *Failure) ReportedSignal() *report.Signal {
 			return &report.Signal{Name: death.Signal}
 		}
 		return nil
-	case !fail.Faulted || fail.SignalCodeIs(SentByKernel):
+	case !fail.Faulted || fail.SignalCodeIs(backtrace.SentByKernel):
 		return &report.Signal{Name: fail.Signal.Name}
 	default:
 		return &report.Signal{Name: fail.Signal.Name, Address: fail.Signal.Address}

@@ -2,7 +2,6 @@ package triage
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
@@ -11,19 +10,8 @@ import (
 	"github.com/stackstitch/stackstitch/internal/cpu/disasm"
 )
 
-const (
-	// NullPage is the end of the addresses that Linux never maps, which a null pointer with an offset leads to.
-	NullPage = 64 << 10
-)
-
-// The values of si_code that rules tell apart.
-const (
-	NotMapped    = 1   // SEGV_MAPERR
-	NotPermitted = 2   // SEGV_ACCERR
-	Misaligned   = 1   // BUS_ADRALN
-	PastFileEnd  = 2   // BUS_ADRERR
-	SentByKernel = 128 // SI_KERNEL: on x64 a general protection fault, which has no address
-)
+// NullPage is the end of the addresses that Linux never maps, which a null pointer with an offset leads to.
+const NullPage = 64 << 10
 
 // Fault is what is known of an instruction that raised a signal.
 type Fault struct {
@@ -112,7 +100,7 @@ func faultingAccess(fail *Failure) Access {
 	bySignal := Access{Verb: "access"}
 	if fail.Signal != nil {
 		bySignal.Verb = cmp.Or(fail.Signal.Access, bySignal.Verb)
-		if !fail.SignalCodeIs(SentByKernel) {
+		if !fail.SignalCodeIs(backtrace.SentByKernel) {
 			bySignal.Address = fail.Signal.Address
 		}
 	}
@@ -157,14 +145,6 @@ func faultingOperand(operands []disasm.Access, registers *backtrace.Registers, f
 	return disasm.Access{}, false
 }
 
-// RegionAt returns the mapping that holds an address, or nil.
-func (fail *Failure) RegionAt(address backtrace.Address) *backtrace.Region {
-	if i := slices.IndexFunc(fail.Process.Regions, func(r backtrace.Region) bool { return r.Contains(address) }); i != none {
-		return &fail.Process.Regions[i]
-	}
-	return nil
-}
-
 func isJustBelowSP(fail *Failure, address *backtrace.Address) bool {
 	const probeReach = 64 << 10
 	if address == nil || fail.FaultLost || len(fail.Frames) == 0 || fail.Frames[fail.Start].SP == nil || *address < NullPage {
@@ -175,10 +155,6 @@ func isJustBelowSP(fail *Failure, address *backtrace.Address) bool {
 		return sp-*address <= probeReach
 	}
 	// Above the sp, only if the sp has left the stack too: otherwise this is a buffer overrun off its other end.
-	return *address-sp < probeReach && isUnusable(fail, sp) || *address/elffile.SmallestPage == sp/elffile.SmallestPage
-}
-
-func isUnusable(fail *Failure, address backtrace.Address) bool {
-	region := fail.RegionAt(address)
-	return fail.Can.AllRegions && (region == nil || !region.Write)
+	region, _ := backtrace.Find(fail.Process.Regions, sp)
+	return *address-sp < probeReach && fail.Can.AllRegions && !region.Write || *address/elffile.SmallestPage == sp/elffile.SmallestPage
 }

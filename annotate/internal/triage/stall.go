@@ -2,6 +2,7 @@ package triage
 
 import (
 	"cmp"
+	"math"
 	"slices"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
@@ -24,7 +25,7 @@ type Stall struct {
 	// MayBeStarved is set when only the pool's queue, which cannot be read, would tell.
 	MayBeStarved bool
 	// Groups are the threads that are in the application's code, by what they do there: those that run, then the most.
-	Groups []Group
+	Groups [][]int
 	// Unread counts the threads that may wait for a lock whose holder is not known.
 	Unread int
 
@@ -69,12 +70,6 @@ type Pool struct {
 	// Blocked are the workers that wait, and OnTasks is set if most of them wait for a task.
 	Blocked []int
 	OnTasks bool
-}
-
-// Group is threads that do the same thing at the same place.
-type Group struct {
-	Threads []int
-	Runs    bool
 }
 
 const (
@@ -316,24 +311,20 @@ func doingOf(stack *callstack.Stack) (d doing, isOwn bool) {
 	return d, i != none
 }
 
-func groupsOf(stacks []*callstack.Stack) []Group {
-	var running, blocked []Group
-	for _, threads := range gather(indexesOf(stacks), func(i int) (doing, bool) { return doingOf(stacks[i]) }) {
-		if IsBlocked(stacks[threads[0]]) {
-			blocked = append(blocked, Group{Threads: threads})
-		} else {
-			running = append(running, Group{Threads: threads, Runs: true})
+func groupsOf(stacks []*callstack.Stack) [][]int {
+	groups := gather(indexesOf(stacks), func(i int) (doing, bool) { return doingOf(stacks[i]) })
+	weight := func(threads []int) int {
+		switch first := stacks[threads[0]]; {
+		case !IsBlocked(first):
+			return math.MaxInt
+		case mayWaitForLock(first): // among as many, it tells more than a Main that sleeps
+			return 2*len(threads) + 1
+		default:
+			return 2 * len(threads)
 		}
 	}
-	// Among as many, a thread that may want a lock tells more than a Main that sleeps.
-	weight := func(g Group) int {
-		if mayWaitForLock(stacks[g.Threads[0]]) {
-			return 2*len(g.Threads) + 1
-		}
-		return 2 * len(g.Threads)
-	}
-	slices.SortStableFunc(blocked, func(a, b Group) int { return cmp.Compare(weight(b), weight(a)) })
-	return append(running, blocked...)
+	slices.SortStableFunc(groups, func(a, b []int) int { return cmp.Compare(weight(b), weight(a)) })
+	return groups
 }
 
 // Commonest returns the most of some threads that do the same thing at the same place.

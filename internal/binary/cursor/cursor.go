@@ -58,6 +58,24 @@ func (c *Cursor) Fail(err error) {
 	}
 }
 
+// AtMost returns a number that is within its limit. For any other it fails, and returns 0.
+func AtMost[N int | uint16 | uint32 | uint64](c *Cursor, n, limit N, what string) N {
+	if n > limit {
+		c.Fail(fmt.Errorf("%s is %d, over the limit of %d", what, n, limit))
+		return 0
+	}
+	return n
+}
+
+// Result returns what was decoded, or else the zero value and the failure, under the name of the record.
+func Result[T any](c *Cursor, record string, decoded T) (T, error) {
+	if c.err != nil {
+		var none T
+		return none, fmt.Errorf("%s: %w", record, c.err)
+	}
+	return decoded, nil
+}
+
 // Bytes returns the next n bytes, or nil. The caller must not change them.
 func (c *Cursor) Bytes(n int) []byte {
 	at := c.offset - c.start

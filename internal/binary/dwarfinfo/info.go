@@ -73,9 +73,7 @@ type span struct {
 	owner int64
 }
 
-func contains(r elffile.Range, offset backtrace.Offset) bool {
-	return r.Start <= offset && offset < r.End
-}
+func contains(r elffile.Range, at backtrace.Offset) bool { return r.Start <= at && at < r.End }
 
 // budget is the work that a pass may still do.
 type budget int64

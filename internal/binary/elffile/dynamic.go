@@ -23,11 +23,8 @@ type dynamic struct {
 	namesSize, soname             int64
 }
 
-func (f *File) readDynamic() *dynamic {
-	segment, ok := f.Segment(elf.PT_DYNAMIC)
-	if !ok {
-		return nil
-	}
+func (f *File) dynamicEntries() map[elf.DynTag]uint64 {
+	segment, _ := f.Segment(elf.PT_DYNAMIC) // without one there is nothing to read
 	values := map[elf.DynTag]uint64{}
 	c := cursor.At(f.contents(segment), 0)
 	for range maxDynamicEntries {
@@ -37,6 +34,11 @@ func (f *File) readDynamic() *dynamic {
 		}
 		values[tag] = value
 	}
+	return values
+}
+
+func (f *File) readDynamic() *dynamic {
+	values := f.dynamicEntries()
 	for _, base := range f.possibleBases(values) {
 		place := func(tag elf.DynTag) int64 {
 			if values[tag] == 0 {
@@ -49,7 +51,7 @@ func (f *File) readDynamic() *dynamic {
 			hash: place(elf.DT_HASH), gnuHash: place(elf.DT_GNU_HASH),
 			namesSize: capped(values[elf.DT_STRSZ]), soname: capped(values[elf.DT_SONAME]),
 		}
-		if d.plausible() {
+		if d.symbols != 0 && d.names != 0 && d.plausible() {
 			return d
 		}
 	}
@@ -80,7 +82,7 @@ func (d *dynamic) plausible() bool {
 	c := cursor.At(d.file.Loaded(), d.symbols)
 	null := !slices.ContainsFunc(c.Bytes(int(d.file.symbolSize())), func(b byte) bool { return b != 0 })
 	c.MoveTo(d.names)
-	return d.symbols != 0 && d.names != 0 && null && c.U8() == 0 && c.U8() != 0
+	return null && c.U8() == 0 && c.U8() != 0
 }
 
 func (d *dynamic) table(count int64) *SymbolTable {

@@ -95,7 +95,7 @@ func TestIdentity(t *testing.T) {
 	assert.Regexp(t, "^[0-9a-f]{40}$", f.BuildID())
 	assert.Equal(t, f.BuildID(), debug.BuildID())
 	assert.Equal(t, "libfixture.so.1", f.SONAME())
-	name, _, _ := f.DebugLink()
+	name := f.DebugFile().Name
 	assert.Equal(t, "x64.debug", name)
 
 	start, err := Open(bytes.NewReader(data[:600]))
@@ -164,7 +164,8 @@ func FuzzFile(f *testing.F) {
 			return
 		}
 		assert.Regexp(t, "^[0-9a-f]*$", file.BuildID())
-		file.DebugLink()
+		file.DebugFile()
+		file.Addend(file.RelativeRelocations(), 0)
 		file.SONAME()
 		file.Export("decode")
 		file.Functions()

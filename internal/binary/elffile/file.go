@@ -79,7 +79,9 @@ func Open(r io.ReaderAt) (*File, error) {
 		return nil, fmt.Errorf("unknown ELF class %d", class)
 	}
 	f.Type = elf.Type(c.U16())
-	f.Arch = archOf(elf.Machine(c.U16()), f.WordSize)
+	if arch := arches[elf.Machine(c.U16())]; arch.WordSize() == f.WordSize {
+		f.Arch = arch
+	}
 	c.Skip(4) // version
 	entry := c.Word(f.WordSize)
 	segmentsAt := f.size(c)
@@ -108,26 +110,9 @@ func OpenLoaded(r io.ReaderAt) (*File, error) {
 	return f, err
 }
 
-func archOf(machine elf.Machine, wordSize int) backtrace.Arch {
-	var arch backtrace.Arch
-	switch machine {
-	case elf.EM_X86_64:
-		arch = backtrace.X64
-	case elf.EM_386:
-		arch = backtrace.X86
-	case elf.EM_ARM:
-		arch = backtrace.ARM
-	case elf.EM_AARCH64:
-		arch = backtrace.ARM64
-	case elf.EM_RISCV:
-		arch = backtrace.RISCV64
-	case elf.EM_LOONGARCH:
-		arch = backtrace.LoongArch64
-	}
-	if arch.WordSize() != wordSize {
-		return ""
-	}
-	return arch
+var arches = map[elf.Machine]backtrace.Arch{
+	elf.EM_X86_64: backtrace.X64, elf.EM_386: backtrace.X86, elf.EM_ARM: backtrace.ARM, elf.EM_AARCH64: backtrace.ARM64,
+	elf.EM_RISCV: backtrace.RISCV64, elf.EM_LOONGARCH: backtrace.LoongArch64,
 }
 
 // size reads a size or a file offset. It is capped beyond any real file, so that sums cannot overflow.

@@ -25,12 +25,7 @@ func (f *File) BuildID() string {
 		}
 	}
 	// A separate debug file keeps the program headers of its image, and they may no longer fit it.
-	if s := f.Section(".note.gnu.build-id"); s != nil {
-		if notes, err := s.Open(); err == nil {
-			return buildIDIn(notes, 4)
-		}
-	}
-	return ""
+	return buildIDIn(f.Contents(".note.gnu.build-id"), 4)
 }
 
 func buildIDIn(notes io.ReaderAt, align int64) string {
@@ -53,29 +48,15 @@ func buildIDIn(notes io.ReaderAt, align int64) string {
 	return ""
 }
 
-// DebugFile returns what to ask Images for, to get the image's separate debug file.
+// DebugFile returns what to ask Images for, to get the image's separate debug file. Its name and checksum are
+// those in .gnu_debuglink.
 func (f *File) DebugFile() backtrace.Companion {
 	want := backtrace.Companion{Kind: backtrace.DebugFile, ID: f.BuildID()}
-	want.Name, want.CRC, _ = f.DebugLink()
-	return want
-}
-
-// DebugLink returns the name and checksum of the separate debug file, from .gnu_debuglink.
-func (f *File) DebugLink() (name string, crc uint32, ok bool) {
-	s := f.Section(".gnu_debuglink")
-	if s == nil {
-		return "", 0, false
-	}
-	data, err := s.Open()
-	if err != nil {
-		return "", 0, false
-	}
-	c := cursor.At(data, 0)
-	name = c.CString(maxNameLength)
+	c := cursor.At(f.Contents(".gnu_debuglink"), 0)
+	name := c.CString(maxNameLength)
 	c.Align(4)
-	crc = c.U32()
-	if c.Err() != nil || name == "" {
-		return "", 0, false
+	if crc := c.U32(); c.Err() == nil && name != "" {
+		want.Name, want.CRC = name, crc
 	}
-	return name, crc, true
+	return want
 }

@@ -70,18 +70,14 @@ type pltSlot struct {
 // pltSlots returns the pointers that the entries jump through. Their order is the entries', which the order of
 // their relocations is not.
 func (f *File) pltSlots(format pltFormat) []pltSlot {
-	section := f.Section(format.relocations)
+	table := f.Contents(format.relocations)
 	size := format.words * int64(f.WordSize)
-	if section == nil || section.Size/size > maxPLTEntries {
-		return nil
-	}
-	data, err := section.Open()
-	if err != nil {
+	if table.Size()/size > maxPLTEntries {
 		return nil
 	}
 	var slots []pltSlot
-	c := cursor.At(data, 0)
-	for i := range section.Size / size {
+	c := cursor.At(table, 0)
+	for i := range table.Size() / size {
 		c.MoveTo(i * size)
 		address, info := c.Word(f.WordSize), c.Word(f.WordSize)
 		symbol, kind := elf.R_SYM64(info), elf.R_TYPE64(info)

@@ -57,6 +57,16 @@ func (f *File) Section(name string) *Section {
 	return nil
 }
 
+// Contents opens a section by its name. One that is absent, or cannot be opened, is empty.
+func (f *File) Contents(name string) *io.SectionReader {
+	if s := f.Section(name); s != nil {
+		if contents, err := s.Open(); err == nil {
+			return contents
+		}
+	}
+	return io.NewSectionReader(f.source, 0, 0)
+}
+
 // Open returns the section's contents, to be read with ReadAt. Nothing is read ahead of need: a compressed
 // section is unpacked as far as the furthest read, and that much is kept.
 func (s *Section) Open() (*io.SectionReader, error) {

@@ -1,11 +1,11 @@
 package elffile
 
 import (
-	"bytes"
 	"debug/elf"
 	"encoding/binary"
 	"io"
 	"iter"
+	"math"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
@@ -137,22 +137,12 @@ func (t *SymbolTable) Name(s Symbol) string {
 // Named returns the placed symbols that have a name. It searches the names as text, which is far cheaper than
 // asking for each symbol's.
 func (t *SymbolTable) Named(name string) []Symbol {
-	wanted := []byte(name + "\x00")
 	places := map[int64]bool{}
-	buffer := make([]byte, nameBytesPerRead+len(name))
-	for at := int64(0); name != "" && len(places) < maxNamePlaces; at += nameBytesPerRead {
-		n, _ := t.names.ReadAt(buffer, at)
-		for from := 0; ; from++ {
-			i := bytes.Index(buffer[from:n], wanted)
-			if i < 0 {
-				break
-			}
-			from += i
-			places[at+int64(from)] = true
-		}
-		if n < len(buffer) {
+	for at := range cursor.Search(t.names, 0, min(t.names.Size(), math.MaxUint32), nameBytesPerRead, name+"\x00") {
+		if name == "" || len(places) == maxNamePlaces {
 			break
 		}
+		places[at] = true
 	}
 	if len(places) == 0 {
 		return nil

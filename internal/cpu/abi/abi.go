@@ -39,18 +39,7 @@ const skipped = backtrace.NoRegister
 
 // Of returns the rules of arch, or nil if it cannot be unwound.
 func Of(arch backtrace.Arch) *ABI {
-	switch arch {
-	case backtrace.X64:
-		return &x64
-	case backtrace.X86:
-		return &x86
-	case backtrace.ARM:
-		return &arm
-	case backtrace.ARM64:
-		return &arm64
-	default:
-		return nil
-	}
+	return map[backtrace.Arch]*ABI{backtrace.X64: &x64, backtrace.X86: &x86, backtrace.ARM: &arm, backtrace.ARM64: &arm64}[arch]
 }
 
 // ForgetVolatile drops the registers that mean nothing in a frame that is making a call.
@@ -63,6 +52,16 @@ func (a *ABI) ForgetVolatile(registers *backtrace.Registers) {
 	}
 }
 
+// SetNamed records the values that arch has registers for. Where a tool gives a register under two names, the usual one counts.
+func SetNamed(registers *backtrace.Registers, arch backtrace.Arch, values map[string]backtrace.Address) {
+	for name, value := range values {
+		r, ok := arch.RegisterNamed(name)
+		if _, repeated := values[arch.RegisterName(r)]; ok && (!repeated || name == arch.RegisterName(r)) {
+			registers.Set(r, value)
+		}
+	}
+}
+
 func span(first, last backtrace.Register, more ...backtrace.Register) []backtrace.Register {
 	var registers []backtrace.Register
 	for r := first; r <= last; r++ {
@@ -70,3 +69,6 @@ func span(first, last backtrace.Register, more ...backtrace.Register) []backtrac
 	}
 	return slices.Concat(registers, more)
 }
+
+// X64Registers gives the DWARF number of each register, by its number in instructions. On other processors the two are the same.
+var X64Registers = [16]backtrace.Register{0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15}

@@ -17,7 +17,7 @@ const signalNames = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE
 const (
 	lastSignal = 64
 	// Values of si_code.
-	codeUser, codeQueue, codeThreadKill, codeKernel = 0, -1, -6, 0x80
+	codeUser, codeQueue, codeThreadKill = 0, -1, -6
 )
 
 // SignalName returns the name of a signal by its number on Linux.
@@ -26,6 +26,11 @@ func SignalName(number int) string {
 		return "SIG" + names[number-1]
 	}
 	return "SIG" + strconv.Itoa(number)
+}
+
+// IsFaultSignal reports whether a signal is one that an instruction raises.
+func IsFaultSignal(name string) bool {
+	return slices.Contains([]string{"SIGILL", "SIGTRAP", "SIGBUS", "SIGFPE", "SIGSEGV"}, name)
 }
 
 // SignalInfo is the start of a siginfo_t.
@@ -52,7 +57,7 @@ func (info SignalInfo) Signal() *backtrace.Signal {
 		if sender != 0 {
 			signal.Sender = &sender
 		}
-	case code > 0 && code != codeKernel && slices.Contains([]string{"SIGILL", "SIGTRAP", "SIGBUS", "SIGFPE", "SIGSEGV"}, signal.Name):
+	case code > 0 && code != backtrace.SentByKernel && IsFaultSignal(signal.Name):
 		signal.Address = &info.Detail
 	}
 	return signal
@@ -73,7 +78,7 @@ func (a *ABI) Signal(m backtrace.Memory, frame SignalFrame) *backtrace.Signal {
 	const lowestCode, highestCode, usedSize, size = -7, 15, 48, 128
 	var padding [size - usedSize]byte
 	m.Read(frame.Info+usedSize, padding[:])
-	if info.Code != codeKernel && (info.Code < lowestCode || info.Code > highestCode) || info.Code == codeUser && padding != [len(padding)]byte{} {
+	if info.Code != backtrace.SentByKernel && (info.Code < lowestCode || info.Code > highestCode) || info.Code == codeUser && padding != [len(padding)]byte{} {
 		return nil
 	}
 	return info.Signal()

@@ -158,7 +158,7 @@ func (c *constants) step(in *Instruction) {
 		}
 		base, hasBase := c.values.Get(e.Base)
 		index, hasIndex := c.values.Get(e.Index)
-		value, slot := in.wrap(base+index<<e.Shift+backtrace.Address(e.Offset)), backtrace.Address(0)
+		value, slot := memory.Wrap(in.arch, base+index<<e.Shift+backtrace.Address(e.Offset)), backtrace.Address(0)
 		known := (hasBase || e.Base == none) && (hasIndex || e.Index == none)
 		switch {
 		case e.Op == Insert:

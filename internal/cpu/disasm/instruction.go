@@ -124,7 +124,7 @@ func (in *Instruction) Decode(arch backtrace.Arch, code []byte, at backtrace.Add
 	if in.Length > len(code) || err != nil && len(code) < longest(arch) {
 		return ErrTruncated
 	}
-	in.Target = in.wrap(in.Target)
+	in.Target = memory.Wrap(in.arch, in.Target)
 	return err
 }
 
@@ -144,13 +144,6 @@ func (in *Instruction) Effects() []Effect { return in.effects[:in.effectCount] }
 
 // Accesses returns the memory operands: the written-out ones first, then the stack's.
 func (in *Instruction) Accesses() []Access { return in.accesses[:in.accessCount] }
-
-func (in *Instruction) wrap(a backtrace.Address) backtrace.Address {
-	if in.arch == backtrace.ARM || in.arch == backtrace.X86 {
-		return backtrace.Address(uint32(a))
-	}
-	return a
-}
 
 func (in *Instruction) branch(flow Flow, target backtrace.Address) {
 	in.Flow, in.Direct, in.Target, in.TargetThumb = flow, true, target, in.Thumb

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/arch/x86/x86asm"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 )
 
 // The numbers that x86 instructions give the registers.
@@ -18,12 +19,10 @@ const (
 	di
 )
 
-var x64Numbers = [16]backtrace.Register{0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15}
-
 // gpr returns the register that x86 instructions number n.
 func (in *Instruction) gpr(n int) backtrace.Register {
 	if in.arch == backtrace.X64 {
-		return x64Numbers[n]
+		return abi.X64Registers[n]
 	}
 	return backtrace.Register(n & 7)
 }

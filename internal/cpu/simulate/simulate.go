@@ -184,9 +184,5 @@ func (r *recipe) evaluate(p *program, registers *backtrace.Registers, v value) (
 // address returns the sum that a value is, or is loaded from.
 func (p *program) address(registers *backtrace.Registers, v value) (backtrace.Address, bool) {
 	base, known := registers.Get(v.base)
-	address := base.Add(v.distance())
-	if p.word == 4 {
-		address = backtrace.Address(uint32(address))
-	}
-	return address, known && v.kind >= sum
+	return memory.Wrap(p.arch, base.Add(v.distance())), known && v.kind >= sum
 }

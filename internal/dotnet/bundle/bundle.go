@@ -2,7 +2,6 @@
 package bundle
 
 import (
-	"bytes"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -102,12 +101,8 @@ func open(r io.ReaderAt, writable []elffile.Segment) (*Bundle, error) {
 }
 
 func findMarker(r io.ReaderAt, span Span) (int64, bool) {
-	window := make([]byte, searchStep+len(marker)-1)
-	for done := int64(0); done < span.Size; done += searchStep {
-		n, _ := r.ReadAt(window[:min(int64(len(window)), span.Size-done)], span.Offset+done)
-		if i := bytes.Index(window[:n], []byte(marker)); i >= 0 {
-			return span.Offset + done + int64(i), true
-		}
+	for at := range cursor.Search(r, span.Offset, span.Offset+span.Size, searchStep, marker) {
+		return at, true
 	}
 	return 0, false
 }
@@ -117,9 +112,7 @@ func readManifest(c *cursor.Cursor) (id string, entries []Entry) {
 	if version == 0 || version > newestVersion {
 		c.Fail(formats.Unknown("single-file bundle", version))
 	}
-	if count > maxEntries {
-		c.Fail(fmt.Errorf("%d files are over the limit of %d", count, maxEntries))
-	}
+	count = cursor.AtMost(c, count, maxEntries, "the number of files")
 	id = readString(c)
 	if version >= firstWithLocations {
 		c.Skip(5 * 8)
@@ -143,12 +136,7 @@ func readManifest(c *cursor.Cursor) (id string, entries []Entry) {
 }
 
 func readString(c *cursor.Cursor) string {
-	length := c.ULEB()
-	if length > maxPath {
-		c.Fail(fmt.Errorf("a name of %d bytes is over the limit of %d", length, maxPath))
-		return ""
-	}
-	return string(c.Bytes(int(length)))
+	return string(c.Bytes(int(cursor.AtMost(c, c.ULEB(), maxPath, "the number of bytes of a name"))))
 }
 
 // At returns the entry that is stored at an offset of the program's file.

@@ -18,7 +18,6 @@ const (
 	pooledBase  = "System.Runtime.CompilerServices.PoolingAsyncValueTaskMethodBuilder`1+StateMachineBox"
 	runtimeTask = "System.Runtime.CompilerServices.AsyncHelpers+RuntimeAsyncTask`1"
 	taskAwait   = "System.Runtime.CompilerServices.RuntimeAsyncTaskContinuation"
-	taskClass   = "System.Threading.Tasks.Task"
 	blockedWait = "System.Threading.Tasks.Task+SetOnInvokeMres"
 )
 
@@ -120,9 +119,8 @@ func (r *Runtime) lastArgument(t *methodTable) *methodTable {
 
 // method reads a box. It fails for any other object, and for the box of a method that has ended.
 func (r *asyncReader) method(object backtrace.Address) (m asyncMethod, ok bool) {
-	const valueTypeMask, valueType = 0xc0000, 0x40000
 	if r.as(object, runtimeTask).class != nil {
-		awaits := r.continuations(r.as(object, taskClass).reference("m_stateObject"))
+		awaits := r.continuations(r.as(object, TaskClass).reference("m_stateObject"))
 		if len(awaits) == 0 || r.isCompleted(object) {
 			return m, false
 		}
@@ -146,7 +144,7 @@ func (r *asyncReader) method(object backtrace.Address) (m asyncMethod, ok bool) 
 		return m, false
 	}
 	m.box, m.machine = object, instance{r.Runtime, field.Add(-r.word), t}
-	if t.flags&valueTypeMask != valueType { // as in a debug build, and for an iterator
+	if t.flags&valueMask != valueCategory { // as in a debug build, and for an iterator
 		m.machine.address = r.peek(field, 0)
 		if m.machine.class, _ = r.tableOfObject(m.machine.address); m.machine.class == nil {
 			return m, false
@@ -176,8 +174,7 @@ func (r *Runtime) continuations(link backtrace.Address) (awaits []Await) {
 }
 
 func (r *asyncReader) isCompleted(task backtrace.Address) bool {
-	const faulted, cancelled, ranToCompletion = 0x200000, 0x400000, 0x1000000
-	return r.reader().u32(r.as(task, taskClass).field("m_stateFlags"), 0)&(faulted|cancelled|ranToCompletion) != 0
+	return r.reader().u32(r.as(task, TaskClass).field("m_stateFlags"), 0)&taskEnded != 0
 }
 
 // continuationOf returns what is to run when a method ends, or when an iterator has its next value.
@@ -187,7 +184,7 @@ func (r *asyncReader) continuationOf(m asyncMethod) backtrace.Address {
 		source = r.as(m.box, pooledBase).field("_valueTaskSource")
 	}
 	if source == 0 {
-		return r.as(m.box, taskClass).reference("m_continuationObject")
+		return r.as(m.box, TaskClass).reference("m_continuationObject")
 	}
 	// A ManualResetValueTaskSourceCore starts with a callback and its argument.
 	return r.peek(source, r.word)
@@ -208,7 +205,7 @@ const (
 
 // wrappers are the classes that pass a completion on, and the field that has what follows.
 var wrappers = []struct{ class, field string }{
-	{taskClass, "m_continuationObject"}, // WhenAll, WhenAny, Unwrap, WaitAsync, AsTask
+	{TaskClass, "m_continuationObject"}, // WhenAll, WhenAny, Unwrap, WaitAsync, AsTask
 	{"System.Delegate", "_target"},
 	{taskAwait, "RuntimeAsyncTask"},
 	{"System.Threading.Tasks.AwaitTaskContinuation", "m_action"},
@@ -247,7 +244,7 @@ func (r *asyncReader) addWaiters(to *waiters, object backtrace.Address, depth in
 // of awaiter, which starts with that object and is cleared when the method goes on.
 func (r *asyncReader) awaitedBy(m asyncMethod) backtrace.Address {
 	if m.IP != 0 {
-		return r.as(r.as(m.box, taskClass).reference("m_stateObject"), taskAwait).reference("Task")
+		return r.as(r.as(m.box, TaskClass).reference("m_stateObject"), taskAwait).reference("Task")
 	}
 	for _, name := range awaiterFields {
 		if field := m.machine.field(name); r.isPointer(field) {
@@ -276,7 +273,7 @@ func (r *asyncReader) kindOfAwaited(m asyncMethod) Awaited {
 	within := func(prefixes ...string) bool {
 		return slices.ContainsFunc([]names.Type{class, method}, func(t names.Type) bool { return anyof.HasPrefix(t.FullName(), prefixes...) })
 	}
-	task, delay := r.as(object, taskClass), r.as(object, "System.Threading.Tasks.Task+DelayPromise")
+	task, delay := r.as(object, TaskClass), r.as(object, "System.Threading.Tasks.Task+DelayPromise")
 	switch {
 	case r.isBox(t) || task.reference("m_action") != 0 || r.isCompleted(object):
 		return AwaitsWork
@@ -290,7 +287,7 @@ func (r *asyncReader) kindOfAwaited(m asyncMethod) Awaited {
 		return AwaitsChannel
 	case within("System.Net.", "System.IO.", "Microsoft.Win32.SafeHandles.", "Microsoft.AspNetCore.Server."):
 		return AwaitsIO
-	case class.FullName() == taskClass || class.FullName() == taskClass+"`1":
+	case class.FullName() == TaskClass || class.FullName() == TaskClass+"`1":
 		return AwaitsTask
 	}
 	return AwaitsUnknown

@@ -51,7 +51,7 @@ func (c *codeCheck) method(jit *JIT) (token metadata.Token, difference string) {
 	if row, err := c.typeRow(m.table); err == nil && ownerErr == nil && row != owner.Row() {
 		return m.Token, "it is in another type"
 	}
-	bounds, rewritten, _ := c.bounds(jit)
+	bounds, rewritten, _ := c.Bounds(jit)
 	body, _ := il.Read(c.file, c.tables, m.Token)
 	switch {
 	case rewritten || len(body) == 0:
@@ -188,12 +188,7 @@ type statement struct{ start, end debuginfo.ILOffset }
 
 // statementAt returns the statement that a native offset was compiled from, or an empty one.
 func statementAt(bounds debuginfo.Map, native uint32) statement {
-	at := debuginfo.Unmapped
-	for _, b := range bounds {
-		if b.Native <= native && !b.Call {
-			at = b.IL
-		}
-	}
+	at := bounds.Run(native).IL
 	if at < 0 {
 		return statement{}
 	}

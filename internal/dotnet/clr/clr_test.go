@@ -403,7 +403,7 @@ func FuzzRuntime(f *testing.F) {
 				require.True(t, code.JIT.Contains(a))
 				require.NotEmpty(t, code.JIT.Functions)
 				_, _ = r.Clauses(code.JIT)
-				_, _ = r.Bounds(code.JIT)
+				_, _, _ = r.Bounds(code.JIT)
 			}
 		}
 		if method, err := r.Method(atMethod); err == nil {

@@ -1,9 +1,7 @@
 package clr
 
 import (
-	"encoding/binary"
 	"fmt"
-	"sort"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
@@ -169,11 +167,11 @@ func (r *Runtime) readHeader(start, header backtrace.Address) (*JIT, error) {
 
 // searchForHeader walks back from a to a word that points at the header of a method that holds a.
 func (r *Runtime) searchForHeader(a backtrace.Address) *JIT {
-	if region, known := r.regionAt(a); !region.Execute && (known || r.host.Regions != nil) || r.image.extent.Contains(a) {
+	if region, known := backtrace.Find(r.host.Regions, a); !region.Execute && (known || r.host.Regions != nil) || r.image.extent.Contains(a) {
 		return nil
 	}
 	const step = 512
-	chunk := make([]byte, step+8)
+	chunk := make([]byte, step)
 	end := a &^ backtrace.Address(r.word-1)
 	for end >= lowestPointer && a-end < maxHeaderSearch {
 		from := (end - 1) &^ (step - 1)
@@ -181,7 +179,7 @@ func (r *Runtime) searchForHeader(a backtrace.Address) *JIT {
 			return nil
 		}
 		for ; end > from; end = end.Add(-r.word) {
-			header := backtrace.Address(binary.LittleEndian.Uint64(chunk[end.Add(-r.word)-from:])) & r.allOnes()
+			header := r.wordIn(chunk[end.Add(-r.word)-from:])
 			if !r.isPointer(header) {
 				continue
 			}
@@ -206,14 +204,6 @@ func (r *Runtime) confirms(jit *JIT) bool {
 	}
 	_, err := r.Method(jit.MethodDesc)
 	return err == nil
-}
-
-func (r *Runtime) regionAt(a backtrace.Address) (backtrace.Region, bool) {
-	regions := r.host.Regions
-	if i := sort.Search(len(regions), func(i int) bool { return regions[i].End > a }); i < len(regions) && regions[i].Contains(a) {
-		return regions[i], true
-	}
-	return backtrace.Region{}, false
 }
 
 // Clause is an EH clause. Its offsets count from the start of the method's code.

@@ -86,7 +86,7 @@ func TestBoundsOfRewrittenIL(t *testing.T) {
 		r := f.attach()
 		code, err := r.CodeAt(atCode)
 		require.NoError(t, err)
-		bounds, err := r.Bounds(code.JIT)
+		bounds, _, err := r.Bounds(code.JIT)
 		require.NoError(t, err)
 		for _, b := range bounds {
 			all = append(all, b.IL)

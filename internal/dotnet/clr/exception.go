@@ -68,9 +68,7 @@ func (r *exceptionReader) read(object backtrace.Address) (*Exception, error) {
 		return r.peek(cmp.Or(base.field(name), object.Add(offset)), 0)
 	}
 	e := &Exception{Trace: r.readTrace(reference("_stackTrace", r.layout["Exception._stackTrace"]))}
-	if name, err := r.Type(t.address); err == nil {
-		e.Type = name
-	}
+	e.Type, _ = r.Type(t.address)
 	e.Inner, _ = r.read(reference("_innerException", r.layout["Exception._innerException"]))
 
 	list := r.as(object, "System.AggregateException").reference("_innerExceptions", "m_innerExceptions")

@@ -1,7 +1,6 @@
 package clr
 
 import (
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strings"
@@ -134,10 +133,10 @@ func (r *Runtime) restore(registers *backtrace.Registers, order []backtrace.Regi
 	if registers == nil {
 		return nil
 	}
-	data := make([]byte, int64(len(order))*r.word+8)
-	n := int64(r.memory.Read(from, data[:len(data)-8]))
+	data := make([]byte, int64(len(order))*r.word)
+	n := int64(r.memory.Read(from, data))
 	for i, register := range order[:n/r.word] {
-		registers.Set(register, backtrace.Address(binary.LittleEndian.Uint64(data[int64(i)*r.word:]))&r.allOnes())
+		registers.Set(register, r.wordIn(data[int64(i)*r.word:]))
 	}
 	return registers
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
@@ -197,8 +196,8 @@ func (h *gcHeap) addRegions(sub subheap, listed map[backtrace.Address]bool) (bro
 }
 
 func (h *gcHeap) contains(a backtrace.Address) bool {
-	i := sort.Search(len(h.regions), func(i int) bool { return h.regions[i].End > a })
-	return i < len(h.regions) && h.regions[i].Contains(a)
+	_, found := backtrace.Find(h.regions, a)
+	return found
 }
 
 // collecting reports whether a collection has left objects half moved.

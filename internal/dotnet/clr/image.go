@@ -2,11 +2,10 @@ package clr
 
 import (
 	"debug/elf"
-	"encoding/binary"
-	"io"
-	"sort"
+	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
@@ -91,12 +90,7 @@ func (img *runtimeImage) export(name string) (backtrace.Address, bool) {
 
 // isVariable reports whether a lies in the runtime's writable data.
 func (img *runtimeImage) isVariable(a backtrace.Address) bool {
-	for _, s := range img.data {
-		if s.Contains(a) {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(img.data, func(s dataSegment) bool { return s.Contains(a) })
 }
 
 // Read implements backtrace.Memory, for data that does not change after loading.
@@ -118,43 +112,13 @@ func (img *runtimeImage) constantPointer(arch backtrace.Arch, a backtrace.Addres
 	if img.file == nil {
 		return 0
 	}
-	offset := int64(a - img.base)
-	target, found := img.addend(uint64(img.file.LinkBase) + uint64(offset))
-	if !found { // REL and RELR keep the addend in place
-		var word [8]byte
-		if _, err := img.file.Loaded().ReadAt(word[:arch.WordSize()], offset); err != nil {
-			return 0
-		}
-		target = binary.LittleEndian.Uint64(word[:])
+	offset := backtrace.Offset(a - img.base)
+	target := img.file.Addend(img.file.Contents(".rela.dyn"), offset)
+	if target == 0 { // REL and RELR keep the addend in place
+		target = cursor.At(img.file.Loaded(), int64(offset)).Word(arch.WordSize())
 	}
 	if target == 0 {
 		return 0
 	}
 	return img.address(img.file.OffsetOf(target))
-}
-
-// addend searches the relative relocations, which linkers put first in .rela.dyn and in order.
-func (img *runtimeImage) addend(place uint64) (uint64, bool) {
-	const (
-		recordSize     = 24
-		maxRelocations = 1 << 24
-	)
-	section := img.file.Section(".rela.dyn")
-	if section == nil || img.file.WordSize != 8 {
-		return 0, false
-	}
-	table, err := section.Open()
-	if err != nil {
-		return 0, false
-	}
-	record := func(i int) (entry elf.Rela64) {
-		_ = binary.Read(io.NewSectionReader(table, int64(i)*recordSize, recordSize), binary.LittleEndian, &entry) // a zero record matches nothing
-		return entry
-	}
-	relative := record(0).Info
-	found := record(sort.Search(int(min(section.Size/recordSize, maxRelocations)), func(i int) bool {
-		entry := record(i)
-		return entry.Info != relative || entry.Off >= place
-	}))
-	return uint64(found.Addend), found.Info == relative && found.Off == place
 }

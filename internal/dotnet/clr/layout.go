@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 )
 
 // layout holds the figures of one version and architecture. A key is spelt as the contract descriptor has it, or
@@ -218,7 +219,7 @@ var machines = map[backtrace.Arch]*machine{
 		calleeSaved: []backtrace.Register{12, 13, 14, 15, 3, 6}, blockSaved: 48, blockReturn: 96,
 		captured:     []backtrace.Register{12, 13, 14, 15, 3, 6},
 		contextFlags: 0x30, contextFirst: 0x78, contextStatus: 0x44,
-		context: []backtrace.Register{0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15, 16},
+		context: append(abi.X64Registers[:], backtrace.X64.PC()),
 	},
 	backtrace.ARM: {
 		functionSize: 8, lengthUnit: 2, mapLevels: 2, mapTopBit: 31,

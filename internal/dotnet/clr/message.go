@@ -12,6 +12,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
+	"github.com/stackstitch/stackstitch/internal/process/variable"
 )
 
 // An override does what a class's Message property does to that of its base class, which is "" if none was stored.
@@ -156,7 +157,7 @@ func missingMessage(kind string) override {
 func (r *Runtime) simpleValue(object backtrace.Address) string {
 	const plainFrom, plainTo = 1e-4, 1e7 // any other number may be written with an exponent
 	in := r.reader()
-	bits := func(size int) uint64 { return in.uint(object.Add(r.word), size) }
+	bits := func(size int64) uint64 { return in.uint(object.Add(r.word), int(size)) }
 	fraction := func(x float64, size int) string {
 		if x != 0 && !(math.Abs(x) >= plainFrom && math.Abs(x) < plainTo) {
 			return ""
@@ -164,31 +165,28 @@ func (r *Runtime) simpleValue(object backtrace.Address) string {
 		return strconv.FormatFloat(x, 'f', -1, size)
 	}
 	name, text := r.Object(object).Type.FullName(), ""
-	switch name {
-	case "System.String":
+	switch scalar := scalars[strings.TrimPrefix(name, "System.")]; {
+	case !strings.HasPrefix(name, "System."):
+	case name == "System.String":
 		text = r.Text(object)
-	case "System.Boolean":
-		text = map[bool]string{true: "True", false: "False"}[bits(1) != 0]
-	case "System.SByte", "System.Int16", "System.Int32", "System.Int64":
-		unused := 64 - 8*integerSizes[name]
-		text = strconv.FormatInt(int64(bits(integerSizes[name]))<<unused>>unused, 10)
-	case "System.Byte", "System.UInt16", "System.UInt32", "System.UInt64":
-		text = strconv.FormatUint(bits(integerSizes[name]), 10)
-	case "System.Single":
-		text = fraction(float64(math.Float32frombits(uint32(bits(4)))), 32)
-	case "System.Double":
-		text = fraction(math.Float64frombits(bits(8)), 64)
-	case "System.Net.IPEndPoint":
+	case name == "System.Net.IPEndPoint":
 		text = r.as(object, name).endPoint()
+	case scalar.kind == variable.Bool:
+		text = map[bool]string{true: "True", false: "False"}[bits(1) != 0]
+	case scalar.kind == variable.Signed:
+		unused := 64 - 8*scalar.size
+		text = strconv.FormatInt(int64(bits(scalar.size))<<unused>>unused, 10)
+	case scalar.kind == variable.Unsigned:
+		text = strconv.FormatUint(bits(scalar.size), 10)
+	case name == "System.Single":
+		text = fraction(float64(math.Float32frombits(uint32(bits(4)))), 32)
+	case name == "System.Double":
+		text = fraction(math.Float64frombits(bits(8)), 64)
 	}
 	if in.err != nil {
 		return ""
 	}
 	return text
-}
-
-var integerSizes = map[string]int{
-	"System.SByte": 1, "System.Int16": 2, "System.Int32": 4, "System.Int64": 8, "System.Byte": 1, "System.UInt16": 2, "System.UInt32": 4, "System.UInt64": 8,
 }
 
 func (o instance) endPoint() string {

@@ -1,15 +1,14 @@
 package clr
 
 import (
-	"encoding/binary"
 	"errors"
 	"path"
 	"strings"
-	"unicode/utf16"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
+	"github.com/stackstitch/stackstitch/internal/process/variable"
 )
 
 // Module is a loaded assembly. Any field but Address may be unknown, and is then zero.
@@ -138,19 +137,11 @@ func (r *Runtime) readSString(address backtrace.Address) string {
 		}
 		text := string(data)
 		if flags&representation == utf16Form {
-			text = decodeUTF16(data)
+			text = variable.UTF16(data)
 		}
 		text, _, _ = strings.Cut(text, "\x00")
 		return strings.ToValidUTF8(text, "\ufffd")
 	})
-}
-
-func decodeUTF16(data []byte) string {
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = binary.LittleEndian.Uint16(data[2*i:])
-	}
-	return string(utf16.Decode(units))
 }
 
 // readImporter finds the runtime's open metadata, and in it the root: a pointer and a size that cover the name.

@@ -51,10 +51,7 @@ func (r *Runtime) IdentityOf(t *Thread) Identity {
 	if r.major < firstWithoutVtable {
 		record, managedID = record.Add(-r.word), managedID.Add(r.word)
 	}
-	osID := r.layout["Thread.OSId"]
-	if list.idFound {
-		osID = list.id
-	}
+	osID := r.layout["Thread.OSId"] + list.shift
 	identity := Identity{Record: record, OSID: int(r.reader().u32(t.link, osID))}
 	// The handle of its System.Threading.Thread follows. Not every thread has one.
 	if id, known := r.as(r.peek(r.peek(t.link, osID+r.word), 0), ThreadClass).intField("_managedThreadId"); known {

@@ -6,6 +6,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
+	"github.com/stackstitch/stackstitch/internal/process/variable"
 )
 
 // Validity says whether an address is that of an object.
@@ -33,10 +34,7 @@ func (r *Runtime) Object(address backtrace.Address) Object {
 	t, err := r.tableOfObject(address)
 	switch {
 	case err == nil:
-		name, err := r.Type(t.address)
-		if err != nil {
-			name = names.Type{}
-		}
+		name, _ := r.Type(t.address)
 		return Object{Valid, name}
 	case !r.provesDamage(err):
 		return Object{}
@@ -70,9 +68,9 @@ func (r *Runtime) Text(object backtrace.Address) string {
 	data := make([]byte, 2*min(length, maxTextLength))
 	n := r.memory.Read(object.Add(r.word+4), data)
 	if uint32(n/2) < length {
-		return decodeUTF16(data[:n]) + "…"
+		return variable.UTF16(data[:n]) + "…"
 	}
-	return decodeUTF16(data)
+	return variable.UTF16(data)
 }
 
 func (r *Runtime) isString(object backtrace.Address) bool {
@@ -135,7 +133,7 @@ func (o instance) text(spellings ...string) string { return o.Text(o.reference(s
 func (r *Runtime) readFields(t *methodTable) map[string]int64 {
 	// A FieldDesc is its class, a word with the field's row, and one with its offset. Before .NET 8 a row
 	// that fits in 17 bits shares its 24 with a hash.
-	const rowBits, offsetBits = 1<<17 - 1, 1<<27 - 1
+	const offsetBits = 1<<27 - 1
 	assembly, err := r.Assembly(t.module)
 	if err != nil || t.class == 0 {
 		return nil
@@ -147,7 +145,7 @@ func (r *Runtime) readFields(t *methodTable) map[string]int64 {
 	byRow := map[uint32]string{}
 	for _, field := range declared {
 		if !field.Static {
-			byRow[field.Token.Row()&rowBits] = field.Name
+			byRow[field.Token.Row()&fieldRowBits] = field.Name
 		}
 	}
 	// The instance fields come first, and belong to the canonical form of a generic class.
@@ -158,7 +156,7 @@ func (r *Runtime) readFields(t *methodTable) map[string]int64 {
 		if in.err != nil || owner != canonical {
 			break
 		}
-		if name, listed := byRow[row&rowBits]; listed && offset < t.baseSize {
+		if name, listed := byRow[row&fieldRowBits]; listed && offset < t.baseSize {
 			offsets[name] = r.word + int64(offset)
 		}
 		record = record.Add(r.word + 8)

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sort"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
@@ -32,8 +31,8 @@ func (r *Runtime) sectionAt(a backtrace.Address) (section, error) {
 		return r.searchRangeMap(a)
 	}
 	list, err := r.rangeList()
-	if i := sort.Search(len(list), func(i int) bool { return list[i].End > a }); i < len(list) && list[i].Contains(a) {
-		return list[i], nil
+	if s, found := backtrace.Find(list, a); found {
+		return s, nil
 	}
 	return section{}, err
 }

@@ -22,12 +22,7 @@ const (
 
 // Bounds returns the map from compiled code to the IL in its assembly. It is empty if there is none, as for IL
 // that was rewritten without a map.
-func (r *Runtime) Bounds(jit *JIT) (debuginfo.Map, error) {
-	bounds, _, err := r.bounds(jit)
-	return bounds, err
-}
-
-func (r *Runtime) bounds(jit *JIT) (bounds debuginfo.Map, rewritten bool, err error) {
+func (r *Runtime) Bounds(jit *JIT) (bounds debuginfo.Map, rewritten bool, err error) {
 	if jit.DebugInfo == 0 {
 		return nil, false, nil
 	}

@@ -209,7 +209,7 @@ func (r *Runtime) nearest(expected, reach int64, test func(offset int64) bool) (
 // Even a complete dump may have been filtered, and then lists writable regions whose bytes it lacks.
 func (r *Runtime) provesDamage(err error) bool {
 	absent, isAbsent := errors.AsType[memory.AbsentError](err)
-	region, _ := r.regionAt(absent.Address)
+	region, _ := backtrace.Find(r.host.Regions, absent.Address)
 	return !isAbsent || r.host.Complete && !region.Write
 }
 

@@ -1,8 +1,7 @@
 package clr
 
 import (
-	"strconv"
-	"sync"
+	"encoding/hex"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
@@ -53,27 +52,10 @@ var stubShapes = []stubShape{
 	{backtrace.ARM64, countingStub, "......582a0140794a0500712a010079", 36},
 }
 
-// stubBytes holds the openings as numbers, with anyByte for a byte that varies.
-var stubBytes = sync.OnceValue(func() (openings [][]int) {
-	for _, shape := range stubShapes {
-		opening := make([]int, len(shape.opening)/2)
-		for i := range opening {
-			opening[i] = anyByte
-			if b, err := strconv.ParseUint(shape.opening[2*i:2*i+2], 16, 8); err == nil {
-				opening[i] = int(b)
-			}
-		}
-		openings = append(openings, opening)
-	}
-	return openings
-})
-
-const anyByte = -1
-
 // stubByShape tells the kind of the stub that holds a by its instructions, or returns "".
 func (r *Runtime) stubByShape(a backtrace.Address) string {
 	const before, after = 100, 24
-	if region, _ := r.regionAt(a); !region.Execute || r.image.extent.Contains(a) {
+	if region, _ := backtrace.Find(r.host.Regions, a); !region.Execute || r.image.extent.Contains(a) {
 		return ""
 	}
 	var window [before + after]byte
@@ -84,10 +66,10 @@ func (r *Runtime) stubByShape(a backtrace.Address) string {
 	if a-start > before {
 		return ""
 	}
-	code := window[:r.memory.Read(start, window[:])]
-	for at := min(int(a-start), len(code)); at >= 0; at-- {
-		for i, opening := range stubBytes() {
-			if shape := stubShapes[i]; shape.arch == r.arch && int64(a-start)-int64(at) < shape.size && opens(code[at:], opening) {
+	code := hex.EncodeToString(window[:r.memory.Read(start, window[:])])
+	for at := min(int(a-start), len(code)/2); at >= 0; at-- {
+		for _, shape := range stubShapes {
+			if shape.arch == r.arch && int64(a-start)-int64(at) < shape.size && shape.opens(code[2*at:]) {
 				return shape.kind
 			}
 		}
@@ -95,9 +77,10 @@ func (r *Runtime) stubByShape(a backtrace.Address) string {
 	return ""
 }
 
-func opens(code []byte, opening []int) bool {
-	for i, want := range opening {
-		if i == len(code) || want != anyByte && want != int(code[i]) {
+// opens reports whether code, in hex, starts as a shape does.
+func (s stubShape) opens(code string) bool {
+	for i := range len(s.opening) {
+		if i == len(code) || s.opening[i] != '.' && s.opening[i] != code[i] {
 			return false
 		}
 	}

@@ -44,7 +44,9 @@ type threadList struct {
 	// broken is why the list stops early.
 	broken error
 
-	head, id, frame     int64
+	head, frame int64
+	// shift is how far from its expected place the id was found, and so the fields near it are.
+	shift               int64
 	idFound, frameFound bool
 }
 
@@ -123,11 +125,12 @@ func (r *Runtime) readThreads() (*threadList, error) {
 	list.broken = in.err
 	sample := list.links[:min(len(list.links), sampleThreads)]
 	list.frame, list.frameFound = r.nearest(r.layout["Thread.Frame"], r.reachOf("Thread.Frame", threadReach), func(offset int64) bool { return r.holdsFrames(sample, offset) })
-	list.id, list.idFound = r.nearest(r.layout["Thread.OSId"], r.reachOf("Thread.OSId", threadReach), func(offset int64) bool { return r.holdsIDs(sample, offset) })
-	if list.idFound {
+	id, found := r.nearest(r.layout["Thread.OSId"], r.reachOf("Thread.OSId", threadReach), func(offset int64) bool { return r.holdsIDs(sample, offset) })
+	if found {
+		list.idFound, list.shift = true, id-r.layout["Thread.OSId"]
 		for _, link := range list.links {
 			// A thread that has ended may keep its id, which a later one can have too.
-			list.byID[int(r.reader().u32(link, list.id))] = link
+			list.byID[int(r.reader().u32(link, id))] = link
 		}
 	}
 	return list, nil
@@ -217,10 +220,7 @@ func (r *Runtime) lastThrown(link backtrace.Address, list *threadList) (object b
 			return object
 		}
 	}
-	expected := r.layout["Thread.LastThrownObject"]
-	if list.idFound {
-		expected += list.id - r.layout["Thread.OSId"]
-	}
+	expected := r.layout["Thread.LastThrownObject"] + list.shift
 	if _, found := r.nearest(expected, r.reachOf("Thread.LastThrownObject", 1), func(offset int64) bool {
 		handle := r.peek(link, offset)
 		if !r.isPointer(handle) {

@@ -53,16 +53,18 @@ func (r *Runtime) ThreadOf(thread backtrace.Address) Identity {
 	return Identity{Record: r.as(thread, ThreadClass).reference("_DONT_USE_InternalThread")}
 }
 
+// taskEnded has the bits of a task that faulted, was cancelled or ran to its end.
+const taskEnded = 0x200000 | 0x400000 | 0x1000000
+
 // maxDependents bounds a chain of tasks that await each other.
 const maxDependents = 256
 
 // Dependents returns a task that is not complete, and after it those that cannot complete before it does: the async
 // method that awaits it, that method's awaiter, and so on. The chain ends at a task with several continuations.
 func (r *Runtime) Dependents(task backtrace.Address) (chain []backtrace.Address) {
-	const faulted, cancelled, ranToCompletion = 0x200000, 0x400000, 0x1000000
 	for len(chain) < maxDependents {
 		o := r.as(task, TaskClass)
-		if state, known := o.intField("m_stateFlags"); !known || state&(faulted|cancelled|ranToCompletion) != 0 {
+		if state, known := o.intField("m_stateFlags"); !known || state&taskEnded != 0 {
 			break
 		}
 		chain = append(chain, task)

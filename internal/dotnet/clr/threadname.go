@@ -19,12 +19,9 @@ func (r *Runtime) ThreadName(t *Thread) (string, ThreadRole) {
 	if err != nil || !list.frameFound {
 		return "", NoRole
 	}
-	handle := r.layout["Thread.GCHandle"]
-	if list.idFound {
-		handle += list.id - r.layout["Thread.OSId"]
-	}
+	handle := r.layout["Thread.GCHandle"] + list.shift
 	object := r.peek(r.peek(t.link, handle), 0)
-	name := r.as(object, "System.Threading.Thread").text("_name")
+	name := r.as(object, ThreadClass).text("_name")
 
 	// A Thread's state comes just before its Frames, and at most a vtable before that.
 	state := t.link.Add(list.frame - 8)

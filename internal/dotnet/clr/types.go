@@ -169,8 +169,11 @@ func (n *typeNamer) name(handle backtrace.Address) (names.Type, error) {
 		return names.Type{}, err
 	}
 	name, err := assembly.Type(metadata.TypeDef.Token(row))
+	if err != nil {
+		return names.Type{}, err
+	}
 	name.Arguments = n.arguments(t, len(name.GenericParameters))
-	return name, err
+	return name, nil
 }
 
 // arguments names the arguments of an instantiation, or returns nil.

@@ -139,7 +139,7 @@ func (r *Runtime) fitsLayout() bool {
 		return false
 	}
 	list, err := r.readThreads()
-	if err != nil || !list.idFound || list.id != r.layout["Thread.OSId"] {
+	if err != nil || !list.idFound || list.shift != 0 {
 		return false
 	}
 	// .NET 10 has smaller locks than 9, and so a shorter ThreadStore.

@@ -66,10 +66,7 @@ func (r *bitReader) bounds(b block, e encoding) Map {
 		return nil
 	}
 	end := b.start + b.size
-	count := r.number()
-	if count > maxBounds {
-		r.Fail(fmt.Errorf("%d bounds are over the limit of %d", count, maxBounds))
-	}
+	count := cursor.AtMost(r.Cursor, r.number(), maxBounds, "the number of bounds")
 	next := r.nibbleBound
 	if e != nibbles {
 		next = r.packedBounds(e)

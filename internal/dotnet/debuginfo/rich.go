@@ -73,10 +73,7 @@ func RichFromJIT(r io.ReaderAt, offset int64, major int, arch backtrace.Arch) (*
 	if in.Offset() != end {
 		in.Fail(fmt.Errorf("it should end at %#x", end))
 	}
-	if err := in.Err(); err != nil {
-		return nil, fmt.Errorf("rich debug info: %w", err)
-	}
-	return rich, nil
+	return cursor.Result(in.Cursor, "rich debug info", rich)
 }
 
 // signed reads a number whose lowest bit is its sign.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 	"github.com/stackstitch/stackstitch/internal/dotnet/formats"
 )
 
@@ -61,10 +62,7 @@ func decodeHomes(c *cursor.Cursor, e encoding, arch backtrace.Arch) (homes []Hom
 	r.enter(parts.variables)
 	end, count := parts.variables.start+parts.variables.size, uint32(0)
 	if parts.variables.size > 0 {
-		count = r.number()
-	}
-	if count > maxHomes {
-		c.Fail(fmt.Errorf("%d places are over the limit of %d", count, maxHomes))
+		count = cursor.AtMost(c, r.number(), maxHomes, "the number of places")
 	}
 	for ; count > 0 && c.Err() == nil && c.Offset() <= end; count-- {
 		homes = append(homes, r.home())
@@ -72,10 +70,7 @@ func decodeHomes(c *cursor.Cursor, e encoding, arch backtrace.Arch) (homes []Hom
 	if c.Offset() != end {
 		c.Fail(fmt.Errorf("they should end at %#x", end))
 	}
-	if c.Err() != nil {
-		return nil, fmt.Errorf("the places of variables: %w", c.Err())
-	}
-	return homes, nil
+	return cursor.Result(c, "the places of variables", homes)
 }
 
 type homeReader struct {
@@ -151,21 +146,13 @@ func (r homeReader) base() backtrace.Register {
 	return base
 }
 
-// offset reads a magnitude that has its sign in the lowest bit.
+// offset reads the place of a slot, which x86 counts in words.
 func (r homeReader) offset() int64 {
-	n := r.number()
-	offset := int64(n >> 1)
 	if r.arch == backtrace.X86 {
-		offset *= 4
+		return 4 * int64(r.signed())
 	}
-	if n&1 != 0 {
-		return -offset
-	}
-	return offset
+	return int64(r.signed())
 }
-
-// x64Registers are in the order of the instruction set, which is the JIT's. Elsewhere that is DWARF's too.
-var x64Registers = [...]backtrace.Register{0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15}
 
 var registerCounts = map[backtrace.Arch]uint32{backtrace.X86: 8, backtrace.X64: 16, backtrace.ARM: 16, backtrace.ARM64: 33}
 
@@ -174,7 +161,7 @@ func (r homeReader) register() Part {
 	case n >= count:
 		return Part{Register: backtrace.NoRegister}
 	case r.arch == backtrace.X64:
-		return Part{Register: x64Registers[n]}
+		return Part{Register: abi.X64Registers[n]}
 	default:
 		return Part{Register: backtrace.Register(n)}
 	}

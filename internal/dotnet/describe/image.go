@@ -8,6 +8,7 @@ import (
 	"io"
 	"iter"
 	"math"
+	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
@@ -15,6 +16,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeaot"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 	"github.com/stackstitch/stackstitch/internal/dotnet/r2r"
+	"github.com/stackstitch/stackstitch/internal/dotnet/unwindinfo"
 )
 
 // ImageKind says what code an image holds.
@@ -176,6 +178,7 @@ func (d *ImageDescription) method(found r2r.Method, err error) (*MethodDescripti
 		return nil, cmp.Or(err, r2r.ErrNoMethod)
 	}
 	source := &precompiledMethod{Method: found, image: d.code}
+	source.gcInfo = sync.OnceValues(source.readGCInfo)
 	m := &MethodDescription{Assembly: found.Assembly, RVA: backtrace.Offset(found.Main().Begin), decode: source.decode}
 	noteProblem(&m.Problems, err)
 	if found.Name.Name != "" {
@@ -195,6 +198,7 @@ func (d *ImageDescription) method(found r2r.Method, err error) (*MethodDescripti
 			Kind: kind, Cold: part.Cold, RVA: backtrace.Offset(part.Begin),
 			Offset: backtrace.Offset(part.Offset), Size: backtrace.Offset(part.End - part.Begin),
 			method: source, part: part,
+			record: sync.OnceValues(func() (*unwindinfo.Info, error) { return unwindinfo.Decode(d.Arch, d.code.File, part.Record()) }),
 		})
 	}
 	return m, nil

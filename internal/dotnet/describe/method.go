@@ -3,7 +3,6 @@ package describe
 import (
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/debuginfo"
@@ -56,7 +55,7 @@ type FunctionDescription struct {
 
 	method *precompiledMethod
 	part   r2r.Part
-	record once[*unwindinfo.Info]
+	record func() (*unwindinfo.Info, error)
 }
 
 // ClauseDescription is an exception clause.
@@ -90,33 +89,20 @@ type ILMapping struct {
 	Kind string `json:"kind,omitempty"`
 }
 
-// once keeps the first result of a function.
-type once[T any] struct {
-	sync.Once
-	value T
-	err   error
-}
-
-func (o *once[T]) get(compute func() (T, error)) (T, error) {
-	o.Do(func() { o.value, o.err = compute() })
-	return o.value, o.err
-}
-
 type precompiledMethod struct {
 	r2r.Method
 	image *r2r.Image
-	gc    once[*gcinfo.Info]
+	// gcInfo is readGCInfo, done once.
+	gcInfo func() (*gcinfo.Info, error)
 }
 
-func (p *precompiledMethod) gcInfo() (*gcinfo.Info, error) {
-	return p.gc.get(func() (*gcinfo.Info, error) {
-		version := gcinfo.VersionOfR2R(int(p.image.Major), int(p.image.Minor))
-		record, err := unwindinfo.Decode(p.image.Arch(), p.image.File, p.Main().Record())
-		if err != nil {
-			return nil, fmt.Errorf("GC info cannot be found: %w", err)
-		}
-		return gcinfo.Decode(p.image.Arch(), version, p.image.File, int64(record.RecordEnd))
-	})
+func (p *precompiledMethod) readGCInfo() (*gcinfo.Info, error) {
+	version := gcinfo.VersionOfR2R(int(p.image.Major), int(p.image.Minor))
+	record, err := unwindinfo.Decode(p.image.Arch(), p.image.File, p.Main().Record())
+	if err != nil {
+		return nil, fmt.Errorf("GC info cannot be found: %w", err)
+	}
+	return gcinfo.Decode(p.image.Arch(), version, p.image.File, int64(record.RecordEnd))
 }
 
 // Decode fills in the method's tables. What cannot be read is added to Problems.

@@ -56,7 +56,7 @@ func (f *FunctionDescription) Code() ([]byte, error) {
 // funclet. In an x64 epilog the answer does not hold.
 func (f *FunctionDescription) Depth(offset backtrace.Offset) (base backtrace.Register, distance int64, err error) {
 	if f.method.image.Arch() != backtrace.X86 {
-		record, err := f.unwindRecord()
+		record, err := f.record()
 		if err != nil {
 			return backtrace.NoRegister, 0, err
 		}
@@ -70,12 +70,6 @@ func (f *FunctionDescription) Depth(offset backtrace.Offset) (base backtrace.Reg
 	return info.Depth(uint32(f.Offset + offset))
 }
 
-func (f *FunctionDescription) unwindRecord() (*unwindinfo.Info, error) {
-	return f.record.get(func() (*unwindinfo.Info, error) {
-		return unwindinfo.Decode(f.method.image.Arch(), f.method.image.File, f.part.Record())
-	})
-}
-
 func (f *FunctionDescription) describeUnwind() (*UnwindDescription, error) {
 	arch := f.method.image.Arch()
 	if arch == backtrace.X86 {
@@ -85,7 +79,7 @@ func (f *FunctionDescription) describeUnwind() (*UnwindDescription, error) {
 		}
 		return describeX86Frame(info), nil
 	}
-	record, err := f.unwindRecord()
+	record, err := f.record()
 	if err != nil {
 		return nil, err
 	}

@@ -2,7 +2,6 @@ package gcinfo
 
 import (
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
@@ -61,15 +60,6 @@ func (b *bitReader) unsigned(group uint) uint32 {
 func (b *bitReader) signed(group uint) int32 {
 	value, width := b.groups(group)
 	return int32(int64(value<<(64-width)) >> (64 - width))
-}
-
-// atMost returns n, unless it is over its limit.
-func atMost(c *cursor.Cursor, n, limit uint32, what string) uint32 {
-	if n > limit {
-		c.Fail(fmt.Errorf("%s is %d, over the limit of %d", what, n, limit))
-		return 0
-	}
-	return n
 }
 
 // byteAfter returns the first position from at on that starts a byte.

@@ -1,6 +1,9 @@
 package gcinfo
 
-import "github.com/stackstitch/stackstitch/backtrace"
+import (
+	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
+)
 
 // encoding holds what differs by architecture in the bit stream.
 type encoding struct {
@@ -32,55 +35,35 @@ const (
 	longRunGroup     = 4
 )
 
-var (
-	x64Encoding = encoding{
+var encodings = map[backtrace.Arch]*encoding{
+	backtrace.X64: {
 		codeShift: 0, stackShift: 3, returnKindBits: 4,
-		registers:    []backtrace.Register{0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15},
+		registers:    abi.X64Registers[:],
 		lastRegister: 15, frameRegister: func(n uint32) uint32 { return n ^ 5 },
 		codeLength: 8, specialSlot: 6, stackBase: 3, editAndContinue: 4,
 		safepointCount: 2, rangeCount: 1, rangeGap: 6,
 		registerCount: 2, stackSlotCount: 2, untrackedCount: 1, register: 3, registerDelta: 2,
-	}
-	armEncoding = encoding{
+	},
+	backtrace.ARM: {
 		codeShift: 1, stackShift: 2, returnKindBits: 2,
 		lastRegister: 14, frameRegister: func(n uint32) uint32 { return (n ^ 7) + 4 },
 		codeLength: 7, specialSlot: 5, stackBase: 1, editAndContinue: 3,
 		safepointCount: 3, rangeCount: 2, rangeGap: 4,
 		registerCount: 2, stackSlotCount: 3, untrackedCount: 3, register: 2, registerDelta: 1,
-	}
-	arm64Encoding = encoding{
+	},
+	backtrace.ARM64: {
 		codeShift: 2, stackShift: 3, returnKindBits: 4,
 		lastRegister: 31, frameRegister: func(n uint32) uint32 { return n ^ 29 },
 		codeLength: 8, specialSlot: 6, stackBase: 2, editAndContinue: 4, editAndContinueFrame: 4,
 		safepointCount: 3, rangeCount: 1, rangeGap: 6,
 		registerCount: 3, stackSlotCount: 2, untrackedCount: 1, register: 3, registerDelta: 2,
-	}
-)
-
-func encodingOf(arch backtrace.Arch) *encoding {
-	switch arch {
-	case backtrace.X64:
-		return &x64Encoding
-	case backtrace.ARM:
-		return &armEncoding
-	case backtrace.ARM64:
-		return &arm64Encoding
-	default:
-		return nil
-	}
+	},
 }
 
-// preservedRegisters returns, as a bit for each DWARF number, the registers that keep a reference across a
-// call on Linux.
-func preservedRegisters(arch backtrace.Arch) uint64 {
-	switch arch {
-	case backtrace.X64:
-		return 1<<3 | 1<<6 | 0xf<<12 // rbx, rbp, r12 to r15
-	case backtrace.ARM:
-		return 0xff << 4 // r4 to r11
-	case backtrace.ARM64:
-		return 0x7ff << 18 // x18 to x28
-	default:
-		return 1<<3 | 7<<5 // ebx, ebp, esi, edi
-	}
+// preservedRegisters has, as a bit for each DWARF number, the registers that keep a reference across a call on Linux.
+var preservedRegisters = map[backtrace.Arch]uint64{
+	backtrace.X64:   1<<3 | 1<<6 | 0xf<<12, // rbx, rbp, r12 to r15
+	backtrace.X86:   1<<3 | 7<<5,           // ebx, ebp, esi, edi
+	backtrace.ARM:   0xff << 4,             // r4 to r11
+	backtrace.ARM64: 0x7ff << 18,           // x18 to x28
 }

@@ -89,7 +89,7 @@ func Decode(arch backtrace.Arch, version int, r io.ReaderAt, offset int64) (*Inf
 	}
 	info := &Info{Header: Header{Arch: arch, Version: version, FrameRegister: backtrace.NoRegister}}
 	var err error
-	if encoding := encodingOf(arch); encoding != nil {
+	if encoding := encodings[arch]; encoding != nil {
 		info.tables, err = decodeStream(&info.Header, encoding, r, offset)
 	} else if arch == backtrace.X86 {
 		info.tables, err = decodeX86(&info.Header, r, offset)

@@ -99,7 +99,7 @@ func (i *Info) Live(frame Frame) ([]Slot, error) {
 func (i *Info) isScratch(s Slot) bool {
 	switch s.Base {
 	case InRegister:
-		return preservedRegisters(i.Arch)&(1<<s.Register) == 0
+		return preservedRegisters[i.Arch]&(1<<s.Register) == 0
 	case SPBase:
 		return int64(s.Offset) < int64(i.ScratchArea)
 	default:

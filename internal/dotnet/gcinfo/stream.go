@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 )
 
 // The flags of a fat header.
@@ -64,9 +65,9 @@ func decodeStream(h *Header, e *encoding, r io.ReaderAt, origin int64) (*stream,
 	} else {
 		s.readSlimHeader(b)
 	}
-	s.numSafepoints = atMost(b.Cursor, b.unsigned(e.safepointCount), min(maxSafepoints, h.CodeLength), "the number of safepoints")
+	s.numSafepoints = cursor.AtMost(b.Cursor, b.unsigned(e.safepointCount), min(maxSafepoints, h.CodeLength), "the number of safepoints")
 	if fat {
-		s.numRanges = atMost(b.Cursor, b.unsigned(e.rangeCount), maxRanges, "the number of interruptible ranges")
+		s.numRanges = cursor.AtMost(b.Cursor, b.unsigned(e.rangeCount), maxRanges, "the number of interruptible ranges")
 	}
 	if h.CodeLength == 0 {
 		b.Fail(errors.New("the code length is 0"))
@@ -97,7 +98,7 @@ func (s *stream) readKindAndLength(b *bitReader, kindBits uint) {
 	if s.header.Version < 4 {
 		s.header.ReturnKind = returnKind(b.bits(kindBits), "unset")
 	}
-	s.header.CodeLength = atMost(b.Cursor, b.unsigned(s.codeLength), maxCodeLength>>s.codeShift, "the code length") << s.codeShift
+	s.header.CodeLength = cursor.AtMost(b.Cursor, b.unsigned(s.codeLength), maxCodeLength>>s.codeShift, "the code length") << s.codeShift
 }
 
 func (s *stream) readFatHeader(b *bitReader) {
@@ -118,7 +119,7 @@ func (s *stream) readFatHeader(b *bitReader) {
 	if has(flagGSCookie | flagSecurityObject | flagGenerics) {
 		h.Valid = &Range{Start: (b.unsigned(prologGroup) + 1) << s.offsetShift, End: h.CodeLength}
 		if has(flagGSCookie) {
-			h.Valid.End -= atMost(b.Cursor, b.unsigned(epilogGroup)<<s.offsetShift, h.CodeLength, "the epilog's size")
+			h.Valid.End -= cursor.AtMost(b.Cursor, b.unsigned(epilogGroup)<<s.offsetShift, h.CodeLength, "the epilog's size")
 		}
 	}
 	special := func(flag uint32) *Location {
@@ -168,7 +169,7 @@ func (h *Header) local(offset int32) Location {
 }
 
 func (s *stream) dwarf(b *bitReader, register uint32) backtrace.Register {
-	register = atMost(b.Cursor, register, s.lastRegister, "a register's number")
+	register = cursor.AtMost(b.Cursor, register, s.lastRegister, "a register's number")
 	if s.registers != nil {
 		return s.registers[register]
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 )
 
 // The interruptible ranges are laid end to end and cut into chunks of this many stored code offsets.
@@ -28,7 +29,9 @@ func (s *stream) readSlots() (slotTable, error) {
 		return slotTable{}, err
 	}
 	b := s.reader(ranges.end)
-	count := func(group uint) uint32 { return atMost(b.Cursor, b.unsigned(group), maxSlots, "the number of slots") }
+	count := func(group uint) uint32 {
+		return cursor.AtMost(b.Cursor, b.unsigned(group), maxSlots, "the number of slots")
+	}
 	var registers, stack, untracked uint32
 	if b.flag() {
 		registers = count(s.registerCount)
@@ -125,7 +128,7 @@ func readSet(b *bitReader, slots []Slot) []Slot {
 }
 
 func readPointerWidth(b *bitReader, bias uint32) uint {
-	return uint(atMost(b.Cursor, b.unsigned(pointerSizeGroup), 32-bias, "the width of a pointer") + bias)
+	return uint(cursor.AtMost(b.Cursor, b.unsigned(pointerSizeGroup), 32-bias, "the width of a pointer") + bias)
 }
 
 func (s *stream) live(frame Frame) ([]Slot, error) {

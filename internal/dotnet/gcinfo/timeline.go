@@ -39,7 +39,7 @@ func (i *Info) Timeline() (Timeline, error) {
 		return timeline, err
 	}
 	step := uint32(1)
-	if encoding := encodingOf(i.Arch); encoding != nil && i.Version >= 4 {
+	if encoding := encodings[i.Arch]; encoding != nil && i.Version >= 4 {
 		step <<= encoding.codeShift
 	}
 	offsets := int64(len(safepoints))

@@ -127,13 +127,13 @@ type x86Method struct {
 
 func decodeX86(h *Header, r io.ReaderAt, offset int64) (*x86Method, error) {
 	c := cursor.At(r, offset)
-	h.CodeLength = atMost(c, x86Unsigned(c), maxCodeLength, "the code length")
+	h.CodeLength = cursor.AtMost(c, x86Unsigned(c), maxCodeLength, "the code length")
 	m := &x86Method{header: h, fields: readX86Fields(c)}
 	f := &m.fields
 	m.X86Frame = &X86Frame{
 		Kind: ESPFrame, PrologSize: f.prolog, EpilogSize: f.epilog,
-		Locals:        atMost(c, f.locals, maxFrameWords, "the number of words in the frame") * x86Word,
-		Arguments:     atMost(c, f.arguments, maxFrameWords, "the number of words of arguments") * x86Word,
+		Locals:        cursor.AtMost(c, f.locals, maxFrameWords, "the number of words in the frame") * x86Word,
+		Arguments:     cursor.AtMost(c, f.arguments, maxFrameWords, "the number of words of arguments") * x86Word,
 		Interruptible: f.has(x86Interruptible), Handlers: f.has(x86Handlers), Localloc: f.has(x86Localloc),
 		EditAndContinue: f.has(x86EditAndContinue), ProfilerHooks: f.has(x86ProfilerHooks),
 	}
@@ -170,7 +170,7 @@ func readX86Fields(c *cursor.Cursor) x86Fields {
 		flags: common.flags,
 	}
 	for edits := uint32(1); b&more != 0; edits++ {
-		atMost(c, edits, maxHeaderEdits, "the number of edits to the header")
+		cursor.AtMost(c, edits, maxHeaderEdits, "the number of edits to the header")
 		if b = c.U8(); b&^more != editSecondPage {
 			f.edit(uint32(b &^ more))
 			continue
@@ -221,10 +221,10 @@ func (f *x86Fields) edit(edit uint32) {
 func (m *x86Method) readOptionalFields(c *cursor.Cursor) {
 	f, h := &m.fields, m.header
 	if f.has(x86ManyUntracked) {
-		f.untracked = atMost(c, x86Unsigned(c), maxSlots, "the number of slots")
+		f.untracked = cursor.AtMost(c, x86Unsigned(c), maxSlots, "the number of slots")
 	}
 	if f.has(x86HasLifetimes) {
-		f.lifetimes = atMost(c, x86Unsigned(c), maxX86Entries, "the number of lifetimes")
+		f.lifetimes = cursor.AtMost(c, x86Unsigned(c), maxX86Entries, "the number of lifetimes")
 	}
 	if f.has(x86GSCookie) {
 		h.GSCookie = new(m.belowFrame(x86Unsigned(c)))
@@ -236,16 +236,16 @@ func (m *x86Method) readOptionalFields(c *cursor.Cursor) {
 		h.ReversePInvoke = new(m.belowFrame(x86Unsigned(c)))
 	}
 	if f.manyNoGCRegions {
-		f.noGCRegions = atMost(c, x86Unsigned(c), maxRanges, "the number of regions without GC")
+		f.noGCRegions = cursor.AtMost(c, x86Unsigned(c), maxRanges, "the number of regions without GC")
 	}
 
 	const onlyOneAtEnd = 3
 	if f.epilogs == onlyOneAtEnd {
-		m.Epilogs = []uint32{h.CodeLength - atMost(c, m.EpilogSize, h.CodeLength, "the epilog's size")}
+		m.Epilogs = []uint32{h.CodeLength - cursor.AtMost(c, m.EpilogSize, h.CodeLength, "the epilog's size")}
 	} else {
 		var start uint32
 		for range f.epilogs / 2 {
-			start += atMost(c, x86Unsigned(c), h.CodeLength-start, "the distance to an epilog")
+			start += cursor.AtMost(c, x86Unsigned(c), h.CodeLength-start, "the distance to an epilog")
 			m.Epilogs = append(m.Epilogs, start)
 		}
 	}

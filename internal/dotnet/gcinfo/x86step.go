@@ -2,6 +2,7 @@ package gcinfo
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -105,11 +106,7 @@ func (i *Info) unwinder(start backtrace.Address, pc backtrace.PC, registers back
 	return &x86Unwinder{x86Method: method, memory: m, registers: registers, offset: uint32(pc.Address() - start)}, nil
 }
 
-func (u *x86Unwinder) fail(err error) {
-	if u.err == nil {
-		u.err = err
-	}
-}
+func (u *x86Unwinder) fail(err error) { u.err = cmp.Or(u.err, err) }
 
 func (u *x86Unwinder) get(register backtrace.Register) backtrace.Address {
 	value, known := u.registers.Get(register)

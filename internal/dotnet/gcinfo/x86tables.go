@@ -62,12 +62,12 @@ type tableReader struct {
 }
 
 func (t *tableReader) advance(distance uint32) {
-	t.offset += atMost(t.Cursor, distance, t.codeLength-t.offset, "the distance to an entry")
+	t.offset += cursor.AtMost(t.Cursor, distance, t.codeLength-t.offset, "the distance to an entry")
 }
 
 func (t *tableReader) add(c change) {
 	c.offset = t.offset
-	c.n = atMost(t.Cursor, c.n, maxPushedWords, "the number of pushed words")
+	c.n = cursor.AtMost(t.Cursor, c.n, maxPushedWords, "the number of pushed words")
 	t.changes = append(t.changes, c)
 }
 
@@ -109,7 +109,7 @@ func (m *x86Method) readBody(c *cursor.Cursor) (*x86Body, error) {
 			break
 		}
 		readEntry(code)
-		atMost(c, n, maxX86Entries, "the number of table entries")
+		cursor.AtMost(c, n, maxX86Entries, "the number of table entries")
 	}
 	if c.Err() != nil {
 		return nil, c.Err()
@@ -155,7 +155,7 @@ func argumentSlot(offset uint32, interior bool) Slot {
 
 // readArgumentList reads the pushed references of a call that has too many for a mask.
 func (t *tableReader) readArgumentList() []Slot {
-	count := atMost(t.Cursor, t.U32(), maxPushedWords, "the number of pushed words")
+	count := cursor.AtMost(t.Cursor, t.U32(), maxPushedWords, "the number of pushed words")
 	t.U32() // the size of the list
 	var slots []Slot
 	for n := uint32(0); n < count && t.Err() == nil; n++ {

@@ -3,7 +3,6 @@ package il
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
@@ -78,10 +77,7 @@ func Decode(code []byte) (body Body, err error) {
 		}
 		body = append(body, in)
 	}
-	if c.Err() != nil {
-		return nil, fmt.Errorf("IL: %w", c.Err())
-	}
-	return body, nil
+	return cursor.Result(c, "IL", body)
 }
 
 // operandSize is for the instructions that neither call nor branch.

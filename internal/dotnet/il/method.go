@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
@@ -35,11 +36,7 @@ func ReadMethod(file *pefile.File, tables *metadata.Assembly, method metadata.To
 	} else if first&formatMask != tiny {
 		c.Fail(errors.New("its header is of no known kind"))
 	}
-	if size > maxSize {
-		c.Fail(fmt.Errorf("%d bytes are over the limit of %d", size, maxSize))
-		size = 0
-	}
-	code := c.Bytes(int(size))
+	code := c.Bytes(int(cursor.AtMost(c, size, maxSize, "the number of bytes")))
 	if c.Err() != nil {
 		return Method{}, fmt.Errorf("the IL of %v: %w", method, c.Err())
 	}

@@ -76,9 +76,7 @@ type TypeName struct {
 func (a *Assembly) TypeReference(token Token) (assembly string, path []TypeName, err error) {
 	r := a.reader()
 	for token.Table() == TypeRef && r.Err() == nil {
-		if len(path) == maxDepth {
-			r.Fail(fmt.Errorf("types are nested deeper than the limit of %d", maxDepth))
-		}
+		cursor.AtMost(r.Cursor, len(path)+1, maxDepth, "the depth of nested types")
 		row := r.row(token)
 		path = append([]TypeName{{Namespace: r.string(row[typeNamespace]), Name: r.string(row[typeName])}}, path...)
 		token = decode(resolutionScope, row[typeRefScope])
@@ -100,12 +98,6 @@ func (a *Assembly) MethodsNamed(owner Token, name string) (found []Token, err er
 	return found, r.failure("methods")
 }
 
-// The bits of a MethodDef's flags that tell how it is called.
-const (
-	methodFinal   = 0x20
-	methodVirtual = 0x40
-)
-
 // VirtualMethods returns the virtual methods that have IL, by name.
 func (a *Assembly) VirtualMethods() map[string][]Token {
 	r, methods := a.reader(), map[string][]Token{}
@@ -116,23 +108,4 @@ func (a *Assembly) VirtualMethods() map[string][]Token {
 		}
 	}
 	return methods
-}
-
-// Binding is what a MethodDef's flags leave to the JIT.
-type Binding struct {
-	// Overridable is set for a virtual method that neither it nor its type seals.
-	Overridable bool
-	// NeverInlined stands for NoInlining, NoOptimization and Synchronized.
-	NeverInlined bool
-}
-
-// Binding reads a MethodDef.
-func (a *Assembly) Binding(method Token) (Binding, error) {
-	const sealed, noInlining, synchronized, noOptimization = 0x100, 0x08, 0x20, 0x40
-	r := a.reader()
-	row := r.row(method)
-	return Binding{
-		Overridable:  row[methodFlags]&(methodVirtual|methodFinal) == methodVirtual && r.row(r.declaringType(method))[typeDefFlags]&sealed == 0,
-		NeverInlined: row[methodImplFlags]&(noInlining|synchronized|noOptimization) != 0,
-	}, r.failure("method")
 }

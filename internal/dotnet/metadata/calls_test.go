@@ -44,9 +44,12 @@ func TestCallsAgreeWithNames(t *testing.T) {
 	callback, err := a.MethodsNamed(a.TypeNamed(TypeName{Namespace: "Shop", Name: "Scenarios"}), "Callback")
 	require.NoError(t, err)
 	require.Len(t, callback, 1)
-	binding, err := a.Binding(callback[0])
+	definition, err := a.Definition(callback[0])
 	require.NoError(t, err)
-	assert.Equal(t, Binding{NeverInlined: true}, binding)
+	assert.True(t, definition.NeverInlined)
+	overridable, err := a.IsOverridable(callback[0])
+	require.NoError(t, err)
+	assert.False(t, overridable)
 }
 
 func FuzzCalls(f *testing.F) {
@@ -61,7 +64,7 @@ func FuzzCalls(f *testing.F) {
 		if err == nil && call.Owner.Table() == TypeRef {
 			require.NotEmpty(t, path)
 		}
-		_, _ = a.Binding(Token(token))
+		_, _ = a.IsOverridable(Token(token))
 		a.TypeNamed(TypeName{Namespace: "Shop", Name: "Scenarios"})
 		a.VirtualMethods()
 	})

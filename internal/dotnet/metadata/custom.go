@@ -6,12 +6,10 @@ import (
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
 
-// GUID returns an entry of the GUID heap, which counts from 1.
-func (a *Assembly) GUID(index uint32) (guid pefile.GUID, err error) {
+// GUID returns an entry of the GUID heap.
+func (a *Assembly) GUID(index uint32) (pefile.GUID, error) {
 	r := a.reader()
-	r.enter(r.guids, (int64(index)-1)*int64(len(guid)), "GUID")
-	copy(guid[:], r.Bytes(len(guid)))
-	return guid, r.failure("GUID")
+	return r.guid(index), r.failure("GUID")
 }
 
 // CustomDebugInfo returns the index of the blob that a PDB attaches to a row, or 0. kind is spelt as by GUID.String.

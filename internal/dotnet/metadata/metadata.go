@@ -51,10 +51,7 @@ func Open(r io.ReaderAt) (*Assembly, error) {
 	a := &Assembly{source: r}
 	tables, wide := a.readStreams(c)
 	a.readLayouts(c, tables, wide)
-	if err := c.Err(); err != nil {
-		return nil, fmt.Errorf("metadata headers: %w", err)
-	}
-	return a, nil
+	return cursor.Result(c, "metadata headers", a)
 }
 
 // FromPE opens the metadata of an assembly.
@@ -80,12 +77,7 @@ func (a *Assembly) readStreams(c *cursor.Cursor) (tables stream, wide bool) {
 	c.Skip(8)
 	a.versionAt = c.Offset() + 4
 	c.Skip(int64(c.U32()) + 2) // the version string and flags
-	count := c.U16()
-	if count > maxStreams {
-		c.Fail(fmt.Errorf("%d streams are over the limit of %d", count, maxStreams))
-		return tables, false
-	}
-	for range count {
+	for range cursor.AtMost(c, c.U16(), maxStreams, "the number of streams") {
 		s := stream{int64(c.U32()), int64(c.U32())}
 		switch c.CString(maxStreamName) {
 		case "#~", "#-":
@@ -112,11 +104,8 @@ func (a *Assembly) readStreams(c *cursor.Cursor) (tables stream, wide bool) {
 // MVID returns the identity of the module's build, and its offset in the file.
 func (a *Assembly) MVID() (mvid pefile.GUID, offset int64, err error) {
 	r := a.reader()
-	index := int64(r.row(Module.Token(1))[moduleMVID])
-	r.enter(a.guids, (index-1)*int64(len(mvid)), "GUID")
-	offset = a.fileOffset + r.Offset()
-	copy(mvid[:], r.Bytes(len(mvid)))
-	return mvid, offset, r.failure("MVID")
+	mvid = r.guid(r.row(Module.Token(1))[moduleMVID])
+	return mvid, a.fileOffset + r.Offset() - int64(len(mvid)), r.failure("MVID")
 }
 
 // Name returns the assembly's simple name, and the offset in the file of that string.
@@ -194,6 +183,13 @@ func (r reader) blob(index uint32) []byte {
 		r.Fail(fmt.Errorf("a blob of %d bytes overruns its stream", size))
 	}
 	return r.Bytes(int(size))
+}
+
+// guid reads an entry of the GUID heap, which counts from 1.
+func (r reader) guid(index uint32) (guid pefile.GUID) {
+	r.enter(r.guids, (int64(index)-1)*int64(len(guid)), "GUID")
+	copy(guid[:], r.Bytes(len(guid)))
+	return guid
 }
 
 // Uint reads a compressed unsigned number.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
@@ -18,11 +19,7 @@ const (
 func (a *Assembly) Method(token Token) (names.Method, error) {
 	return a.methods.Get(token, func() (names.Method, error) {
 		r := a.reader()
-		m := r.method(token)
-		if err := r.failure("method " + token.String()); err != nil {
-			return names.Method{}, err
-		}
-		return m, nil
+		return cursor.Result(r.Cursor, "metadata: method "+token.String(), r.method(token))
 	})
 }
 
@@ -158,6 +155,9 @@ func (r reader) declaringType(method Token) Token {
 	return TypeDef.Token(row)
 }
 
+// The bits of a MethodDef's flags that tell how it is called.
+const methodFinal, methodVirtual, methodPInvoke = 0x20, 0x40, 0x2000
+
 // Definition is what the row of a MethodDef says, besides its name.
 type Definition struct {
 	// Body is where its IL is, or 0.
@@ -165,11 +165,13 @@ type Definition struct {
 	Virtual, PInvoke bool
 	// AlwaysInlined and AlwaysOptimised stand for AggressiveInlining and AggressiveOptimization.
 	AlwaysInlined, AlwaysOptimised bool
+	// NeverInlined stands for NoInlining, NoOptimization and Synchronized.
+	NeverInlined bool
 }
 
 // Definition reads a MethodDef.
 func (a *Assembly) Definition(method Token) (Definition, error) {
-	const virtual, pinvoke = 0x40, 0x2000
+	const noInlining, synchronized, noOptimization = 0x08, 0x20, 0x40
 	const codeKind, aggressiveInlining, aggressiveOptimization = 3, 0x100, 0x200
 	r := a.reader()
 	if method.Table() != MethodDef {
@@ -178,11 +180,18 @@ func (a *Assembly) Definition(method Token) (Definition, error) {
 	row := r.row(method)
 	flags, how := row[methodFlags], row[methodImplFlags]
 	d := Definition{
-		Virtual: flags&virtual != 0, PInvoke: flags&pinvoke != 0,
+		Virtual: flags&methodVirtual != 0, PInvoke: flags&methodPInvoke != 0, NeverInlined: how&(noInlining|synchronized|noOptimization) != 0,
 		AlwaysInlined: how&aggressiveInlining != 0, AlwaysOptimised: how&aggressiveOptimization != 0,
 	}
 	if how&codeKind == 0 {
 		d.Body = pefile.RVA(row[methodBody])
 	}
 	return d, r.failure("method")
+}
+
+// IsOverridable reports whether a MethodDef is virtual, and neither it nor its type is sealed.
+func (a *Assembly) IsOverridable(method Token) (bool, error) {
+	const sealed = 0x100
+	r := a.reader()
+	return r.row(method)[methodFlags]&(methodVirtual|methodFinal) == methodVirtual && r.row(r.declaringType(method))[typeDefFlags]&sealed == 0, r.failure("method")
 }

@@ -1,6 +1,9 @@
 package metadata
 
-import "fmt"
+import (
+	"fmt"
+	"slices"
+)
 
 // Table is the number of a metadata table.
 type Table uint8
@@ -118,30 +121,27 @@ const (
 	columnTypes
 )
 
+var attributed = []Table{
+	MethodDef, Field, TypeRef, TypeDef, param, interfaceImpl, MemberRef, Module, declSecurity, property, event, standAloneSig,
+	moduleRef, TypeSpec, assemblyDef, AssemblyRef, file, exportedType, manifestResource, genericParam, genericParamConstraint, MethodSpec,
+}
+
 // codedIndexes lists the tables that each kind of coded index can point into, by tag.
 var codedIndexes = [columnTypes][]Table{
-	typeDefOrRef: {TypeDef, TypeRef, TypeSpec},
-	hasConstant:  {Field, param, property},
-	hasCustomAttribute: {
-		MethodDef, Field, TypeRef, TypeDef, param, interfaceImpl, MemberRef, Module, declSecurity, property, event,
-		standAloneSig, moduleRef, TypeSpec, assemblyDef, AssemblyRef, file, exportedType, manifestResource,
-		genericParam, genericParamConstraint, MethodSpec,
-	},
-	hasFieldMarshal:     {Field, param},
-	hasDeclSecurity:     {TypeDef, MethodDef, assemblyDef},
-	memberRefParent:     {TypeDef, TypeRef, moduleRef, MethodDef, TypeSpec},
-	hasSemantics:        {event, property},
-	methodDefOrRef:      {MethodDef, MemberRef},
-	memberForwarded:     {Field, MethodDef},
-	implementation:      {file, AssemblyRef, exportedType},
-	customAttributeType: {noTable, noTable, MethodDef, MemberRef, noTable},
-	resolutionScope:     {Module, moduleRef, AssemblyRef, TypeRef},
-	typeOrMethodDef:     {TypeDef, MethodDef},
-	hasCustomDebugInformation: {
-		MethodDef, Field, TypeRef, TypeDef, param, interfaceImpl, MemberRef, Module, declSecurity, property, event,
-		standAloneSig, moduleRef, TypeSpec, assemblyDef, AssemblyRef, file, exportedType, manifestResource,
-		genericParam, genericParamConstraint, MethodSpec, Document, localScope, localVariable, localConstant, importScope,
-	},
+	typeDefOrRef:              {TypeDef, TypeRef, TypeSpec},
+	hasConstant:               {Field, param, property},
+	hasCustomAttribute:        attributed,
+	hasFieldMarshal:           {Field, param},
+	hasDeclSecurity:           {TypeDef, MethodDef, assemblyDef},
+	memberRefParent:           {TypeDef, TypeRef, moduleRef, MethodDef, TypeSpec},
+	hasSemantics:              {event, property},
+	methodDefOrRef:            {MethodDef, MemberRef},
+	memberForwarded:           {Field, MethodDef},
+	implementation:            {file, AssemblyRef, exportedType},
+	customAttributeType:       {noTable, noTable, MethodDef, MemberRef, noTable},
+	resolutionScope:           {Module, moduleRef, AssemblyRef, TypeRef},
+	typeOrMethodDef:           {TypeDef, MethodDef},
+	hasCustomDebugInformation: slices.Concat(attributed, []Table{Document, localScope, localVariable, localConstant, importScope}),
 }
 
 const maxColumns = 9

@@ -1,6 +1,7 @@
 package metadata
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -167,21 +168,13 @@ func (s *Signature) read(a, outer *Assembly, depth int) names.Type {
 }
 
 func (s *Signature) admit(depth int) bool {
-	if s.count++; s.count > maxTypes {
-		s.Fail(fmt.Errorf("a signature has more types than the limit of %d", maxTypes))
-	}
-	if depth > maxDepth {
-		s.Fail(fmt.Errorf("a signature is nested deeper than the limit of %d", maxDepth))
-	}
+	s.count = cursor.AtMost(s.Cursor, s.count+1, maxTypes, "the number of types in a signature")
+	cursor.AtMost(s.Cursor, depth, maxDepth, "the depth of a signature")
 	return s.Err() == nil
 }
 
 func (s *Signature) length(count uint32) uint32 {
-	if count > maxListLength {
-		s.Fail(fmt.Errorf("a list of %d is over the limit of %d", count, maxListLength))
-		return 0
-	}
-	return count
+	return cursor.AtMost(s.Cursor, count, maxListLength, "the number of elements of a list")
 }
 
 func (s *Signature) list(a *Assembly, count uint32, depth int) (types []names.Type) {
@@ -226,9 +219,7 @@ func (s *Signature) token(a *Assembly, token Token, depth int) (t names.Type) {
 		inner := Signature{Cursor: cursor.Over(r.blob(r.row(token)[0])), count: s.count}
 		t = inner.read(a, a, depth)
 		s.count = inner.count
-		if err = r.Err(); err == nil {
-			err = inner.Err()
-		}
+		err = cmp.Or(r.Err(), inner.Err())
 	default:
 		err = errors.New(token.String() + " is no type")
 	}

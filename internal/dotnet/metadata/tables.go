@@ -71,11 +71,8 @@ func (a *Assembly) readLayouts(c *cursor.Cursor, tables stream, wide bool) {
 
 func readCounts(c *cursor.Cursor, present uint64, counts *[tableCount]uint32) {
 	for t := range counts {
-		if present>>t&1 == 0 {
-			continue
-		}
-		if counts[t] = c.U32(); counts[t] > maxRow {
-			c.Fail(fmt.Errorf("table %#x has %d rows, over the limit of %d", t, counts[t], maxRow))
+		if present>>t&1 != 0 {
+			counts[t] = cursor.AtMost(c, c.U32(), maxRow, "the number of rows of a table")
 		}
 	}
 }

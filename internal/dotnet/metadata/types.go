@@ -3,6 +3,7 @@ package metadata
 import (
 	"fmt"
 
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 )
 
@@ -35,8 +36,7 @@ func (a *Assembly) named(token Token) (names.Type, error) {
 }
 
 func (r reader) nesting(token Token, depth int) names.Type {
-	if depth > maxDepth {
-		r.Fail(fmt.Errorf("types are nested deeper than the limit of %d", maxDepth))
+	if cursor.AtMost(r.Cursor, depth, maxDepth, "the depth of nested types") != depth {
 		return names.Type{}
 	}
 	const visibility, firstNested = 7, 2
@@ -61,10 +61,7 @@ func (r reader) nesting(token Token, depth int) names.Type {
 // genericParameters takes a TypeOrMethodDef coded index.
 func (r reader) genericParameters(owner uint32) []string {
 	rows := r.find(genericParam, genericParamOwner, owner, maxGenericParameters+1)
-	if len(rows) > maxGenericParameters {
-		r.Fail(fmt.Errorf("generic parameters are over the limit of %d", maxGenericParameters))
-	}
-	if len(rows) == 0 {
+	if cursor.AtMost(r.Cursor, len(rows), maxGenericParameters, "the number of generic parameters") == 0 {
 		return nil
 	}
 	declared := make([]string, len(rows))
@@ -94,10 +91,7 @@ func (a *Assembly) Fields(token Token) ([]FieldInfo, error) {
 		row := r.row(field)
 		fields = append(fields, FieldInfo{field, r.string(row[fieldName]), row[fieldFlags]&fieldStatic != 0})
 	}
-	if err := r.failure("fields"); err != nil {
-		return nil, err
-	}
-	return fields, nil
+	return cursor.Result(r.Cursor, "metadata: fields", fields)
 }
 
 // members yields the run of rows that a column of owner starts, and that the next owner's run ends.
@@ -108,9 +102,7 @@ func (r reader) members(owner Token, column int, of Table, limit uint32) func(fu
 		if owner.Row() < r.Rows(owner.Table()) {
 			end = min(end, r.row(owner + 1)[column])
 		}
-		if end > first && end-first > limit {
-			r.Fail(fmt.Errorf("%d members are over the limit of %d", end-first, limit))
-		}
+		end = first + cursor.AtMost(r.Cursor, max(end, first)-first, limit, "the number of members")
 		for i := first; i < end && r.Err() == nil; i++ {
 			member := of.Token(i)
 			if list != of {

@@ -157,7 +157,7 @@ func (i *Image) readHeader(offset int64) bool {
 	if count == 0 || count > maxSections || entryType != pointerEntries || !hasEnd && entrySize != 8+i.file.WordSize {
 		return false
 	}
-	relocations := sync.OnceValue(i.findRelocations)
+	relocations := sync.OnceValue(i.file.RelativeRelocations)
 	sections := map[sectionID]elffile.Range{}
 	for range count {
 		id, length := sectionID(c.U32()), backtrace.Offset(c.U32())
@@ -182,11 +182,11 @@ func (i *Image) readHeader(offset int64) bool {
 }
 
 // readPointer reads a pointer into the image, or returns 0. Some linkers leave its value to the relocation alone.
-func (i *Image) readPointer(c *cursor.Cursor, relocations func() relocationTable) backtrace.Offset {
-	place := uint64(c.Offset()) + uint64(i.file.LinkBase)
+func (i *Image) readPointer(c *cursor.Cursor, relocations func() *io.SectionReader) backtrace.Offset {
+	place := backtrace.Offset(c.Offset())
 	value := c.Word(i.file.WordSize)
 	if value == 0 {
-		value = relocations().addend(place)
+		value = i.file.Addend(relocations(), place)
 	}
 	switch {
 	case value == 0:
@@ -204,15 +204,9 @@ func (i *Image) section(id sectionID) ([]byte, error) {
 	if !present {
 		return nil, nil
 	}
-	if section.End-section.Start > maxSectionSize {
-		return nil, fmt.Errorf("NativeAOT section %d is larger than %d bytes (maxSectionSize)", id, maxSectionSize)
-	}
 	c := i.at(section.Start)
-	data := c.Bytes(int(section.End - section.Start))
-	if c.Err() != nil {
-		return nil, fmt.Errorf("NativeAOT section %d: %w", id, c.Err())
-	}
-	return data, nil
+	size := cursor.AtMost(c, uint64(section.End-section.Start), maxSectionSize, "the number of bytes")
+	return cursor.Result(c, fmt.Sprintf("NativeAOT section %d", id), c.Bytes(int(size)))
 }
 
 // readRelative reads a distance from its own place, and returns where that leads.
@@ -223,8 +217,5 @@ func readRelative(c *cursor.Cursor) backtrace.Offset {
 
 // withoutThumbBit returns the offset of the instruction that a code pointer names.
 func (i *Image) withoutThumbBit(offset backtrace.Offset) backtrace.Offset {
-	if i.file.Arch == backtrace.ARM {
-		return offset &^ 1
-	}
-	return offset
+	return backtrace.Offset(i.file.Arch.ReturnPC(backtrace.Address(offset)).Address())
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeformat"
 )
 
@@ -18,7 +19,6 @@ const maxClauses = 1 << 16
 const (
 	partMask          = 0x03
 	hasEHInfo         = 0x04
-	reversePInvoke    = 0x08
 	hasAssociatedData = 0x10
 	knownFlags        = 0x1f
 )
@@ -38,8 +38,6 @@ type Method struct {
 	Part Part
 	// Start is the first instruction of the root.
 	Start backtrace.Offset
-	// ReversePInvoke is set on a method that native code calls.
-	ReversePInvoke bool
 	// GCInfo is where the GC info starts in Image.Bytes.
 	GCInfo backtrace.Offset
 
@@ -75,11 +73,8 @@ func (i *Image) Method(start, lsda backtrace.Offset) (Method, error) {
 	if flags&hasEHInfo != 0 {
 		method.clauses = readRelative(c)
 	}
-	method.ReversePInvoke, method.GCInfo = flags&reversePInvoke != 0, backtrace.Offset(c.Offset())
-	if c.Err() != nil {
-		return Method{}, fmt.Errorf("LSDA of the managed code at %v: %w", start, c.Err())
-	}
-	return method, nil
+	method.GCInfo = backtrace.Offset(c.Offset())
+	return cursor.Result(c, "LSDA of the managed code at "+start.String(), method)
 }
 
 func (i *Image) mayBeManaged(offset backtrace.Offset) bool {
@@ -116,10 +111,7 @@ func (i *Image) Clauses(method Method) ([]Clause, error) {
 		return nil, nil
 	}
 	c := i.at(method.clauses)
-	count := nativeformat.Unsigned(c)
-	if count > maxClauses {
-		c.Fail(fmt.Errorf("there are more than %d (maxClauses)", maxClauses))
-	}
+	count := cursor.AtMost(c, nativeformat.Unsigned(c), maxClauses, "the number of clauses")
 	var clauses []Clause
 	for ; count > 0 && c.Err() == nil; count-- {
 		start, lengthAndKind := nativeformat.Unsigned(c), nativeformat.Unsigned(c)
@@ -138,8 +130,5 @@ func (i *Image) Clauses(method Method) ([]Clause, error) {
 			clauses = append(clauses, clause)
 		}
 	}
-	if c.Err() != nil {
-		return nil, fmt.Errorf("EH clauses of the method at %v: %w", method.Start, c.Err())
-	}
-	return clauses, nil
+	return cursor.Result(c, "EH clauses of the method at "+method.Start.String(), clauses)
 }

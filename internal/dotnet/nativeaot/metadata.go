@@ -88,12 +88,7 @@ func (r record) skip(fields int) {
 }
 
 func (r record) length() int {
-	length := r.number()
-	if length > maxListLength {
-		r.Fail(fmt.Errorf("a list has more than %d entries (maxListLength)", maxListLength))
-		return 0
-	}
-	return int(length)
+	return int(cursor.AtMost(r.Cursor, r.number(), maxListLength, "the number of entries of a list"))
 }
 
 // list reads a list by calling element for each entry.

@@ -75,7 +75,7 @@ func testImage(machine elf.Machine, r release) assembler {
 	a.put(sectionsAt, []elf.Section64{
 		{}, {Name: 1, Type: 1, Flags: 6, Addr: codeAt, Off: codeAt, Size: codeSize}, {Type: 3, Off: namesAt, Size: 16},
 	})
-	a.put(rootLSDA, uint8(hasEHInfo|reversePInvoke), int32(clauseAt-rootLSDA-1))
+	a.put(rootLSDA, uint8(hasEHInfo), int32(clauseAt-rootLSDA-1))
 	a.put(funcletLSDA, uint8(Handler), int32(rootLSDA-funcletLSDA-1), int32(funcletAt-tracedAt))
 	a.put(clauseAt, numbers(3, 4, 8<<2, 0x20), int32(typeAt-clauseAt-4), numbers(0, 1, 0, 4, 8<<2|2, 0x30, 0x28))
 
@@ -172,7 +172,7 @@ func TestMethod(t *testing.T) {
 	image := testImage(elf.EM_X86_64, releases[3]).mustOpen(t)
 	method, err := image.Method(funcletAt, funcletLSDA)
 	require.NoError(t, err)
-	assert.Equal(t, Method{Part: Handler, Start: tracedAt, ReversePInvoke: true, GCInfo: rootLSDA + 5, clauses: clauseAt}, method)
+	assert.Equal(t, Method{Part: Handler, Start: tracedAt, GCInfo: rootLSDA + 5, clauses: clauseAt}, method)
 	clauses, err := image.Clauses(method)
 	require.NoError(t, err)
 	assert.Equal(t, []Clause{

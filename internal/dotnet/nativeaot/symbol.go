@@ -66,7 +66,7 @@ func symbolName(symbol string, assemblies []string) (names.Method, bool) {
 			unqualified = rest
 		}
 	}
-	if primitive, found := primitiveName(owner); found {
+	if primitive, found := primitives[owner]; found {
 		unqualified = "System_" + primitive
 	}
 	path := strings.ReplaceAll(p.arity.ReplaceAllString(unqualified, "`$1$2"), "_", ".")
@@ -78,20 +78,10 @@ func symbolName(symbol string, assemblies []string) (names.Method, bool) {
 	return names.Method{Owner: t, Name: name}, true
 }
 
-// primitiveName returns the name in the System namespace of a type that symbols spell with one word.
-func primitiveName(word string) (string, bool) {
-	switch word {
-	case "Bool":
-		return "Boolean", true
-	case "Int8":
-		return "SByte", true
-	case "UInt8":
-		return "Byte", true
-	case "Char", "Int16", "UInt16", "Int32", "UInt32", "Int64", "UInt64", "IntPtr", "UIntPtr", "Single", "Double", "String", "Object":
-		return word, true
-	default:
-		return "", false
-	}
+// primitives are the types of the System namespace that symbols spell with one word.
+var primitives = map[string]string{
+	"Bool": "Boolean", "Char": "Char", "Int8": "SByte", "UInt8": "Byte", "Int16": "Int16", "UInt16": "UInt16", "Int32": "Int32", "UInt32": "UInt32",
+	"Int64": "Int64", "UInt64": "UInt64", "IntPtr": "IntPtr", "UIntPtr": "UIntPtr", "Single": "Single", "Double": "Double", "String": "String", "Object": "Object",
 }
 
 // withoutArguments drops the generic arguments. Brackets that follow an underscore are part of a stub's name.

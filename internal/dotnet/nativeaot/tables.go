@@ -15,12 +15,7 @@ func (i *Image) eachEntry(id sectionID, visit func(entry *cursor.Cursor)) error 
 		return err
 	}
 	c := cursor.Over(data)
-	for next, end := nativeformat.ReadHashtable(c); next < end && c.Err() == nil; {
-		c.MoveTo(next)
-		c.U8() // part of the hash code
-		entry := c.Offset()
-		entry += int64(nativeformat.Signed(c))
-		next = c.Offset()
+	for entry := range nativeformat.Hashtable(c) {
 		c.MoveTo(entry)
 		visit(c)
 	}

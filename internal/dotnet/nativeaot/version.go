@@ -1,12 +1,12 @@
 package nativeaot
 
 import (
-	"bytes"
 	"debug/elf"
 	"strconv"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 )
 
 const (
@@ -34,30 +34,14 @@ func (i *Image) findVersion() string {
 		}
 	}
 	for _, stretch := range [][2]backtrace.Offset{{last, end}, {start, first}} {
-		if version := i.searchVersion(major, stretch[0], stretch[1]); version != "" {
-			return version
-		}
-	}
-	return major
-}
-
-func (i *Image) searchVersion(major string, start, end backtrace.Offset) string {
-	prefix := []byte("\x00" + major + ".0.")
-	buffer := make([]byte, searchStep+len(prefix))
-	for from := start; from < end && from-start < maxVersionSearch; from += searchStep {
-		n, _ := i.bytes.ReadAt(buffer, int64(from))
-		for searched := 0; ; {
-			at := bytes.Index(buffer[searched:n], prefix)
-			if at < 0 {
-				break
-			}
-			searched += at + 1
-			version := i.at(from + backtrace.Offset(searched)).CString(maxVersionLength)
+		from := int64(stretch[0])
+		for at := range cursor.Search(i.bytes, from, min(int64(stretch[1]), from+maxVersionSearch), searchStep, "\x00"+major+".0.") {
+			version := cursor.At(i.bytes, at+1).CString(maxVersionLength)
 			patch, _, _ := strings.Cut(strings.TrimPrefix(version, major+".0."), "-")
 			if _, err := strconv.ParseUint(patch, 10, 8); err == nil {
 				return version
 			}
 		}
 	}
-	return ""
+	return major
 }

@@ -4,6 +4,7 @@ package nativeformat
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"math/bits"
 
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
@@ -119,13 +120,19 @@ func (a SparseArray) Find(c *cursor.Cursor, index uint32) bool {
 	return found >= 0 && c.Err() == nil
 }
 
-// ReadHashtable returns the extent of a hash table's entries, whose buckets follow one another. Each entry is a
-// byte of the hash and the signed distance to its value.
-func ReadHashtable(c *cursor.Cursor) (start, end int64) {
+// Hashtable yields where each value of a hash table is, until the cursor fails. The caller may move the cursor.
+// The buckets follow one another, and each entry is a byte of the hash and the signed distance to its value.
+func Hashtable(c *cursor.Cursor) iter.Seq[int64] {
 	header := uint32(c.U8())
-	if header>>2 > 31 {
-		c.Fail(fmt.Errorf("a hash table claims 2^%d buckets", header>>2))
-	}
 	buckets := offsets{c.Offset(), header & 3}
-	return buckets.at(c, 0), buckets.at(c, 1<<(header>>2))
+	next, end := buckets.at(c, 0), buckets.at(c, 1<<cursor.AtMost(c, header>>2, 31, "the number of bits of a bucket's number"))
+	return func(yield func(int64) bool) {
+		for next < end {
+			c.MoveTo(next + 1)
+			value := next + 1 + int64(Signed(c))
+			if next = c.Offset(); c.Err() != nil || !yield(value) {
+				return
+			}
+		}
+	}
 }

@@ -1,11 +1,11 @@
 package pdb
 
 import (
-	"bytes"
-	"encoding/binary"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxLineLength is in characters. A longer line is left out, since cutting it could cut a secret from what marks it.
@@ -14,7 +14,8 @@ const maxLineLength = 240
 // lineOf returns a line of a source file, or "". Lines end as they do for the C# compiler.
 func lineOf(contents []byte, line int) string {
 	const breaks = "\n\r\u0085\u2028\u2029"
-	text := strings.ReplaceAll(decodeText(contents), "\r\n", "\n")
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), contents) // a decoder replaces what it cannot read
+	text := strings.ReplaceAll(string(decoded), "\r\n", "\n")
 	for ; line > 1; line-- {
 		end := strings.IndexAny(text, breaks)
 		if end < 0 {
@@ -30,22 +31,4 @@ func lineOf(contents []byte, line int) string {
 		return ""
 	}
 	return strings.ToValidUTF8(text, "\ufffd")
-}
-
-// decodeText goes by the byte order mark, and takes text without one for UTF-8.
-func decodeText(contents []byte) string {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(contents, []byte{0xff, 0xfe}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(contents, []byte{0xfe, 0xff}):
-		order = binary.BigEndian
-	default:
-		return strings.TrimPrefix(string(contents), "\ufeff")
-	}
-	units := make([]uint16, len(contents)/2)
-	for i := range units {
-		units[i] = order.Uint16(contents[2*i:])
-	}
-	return string(utf16.Decode(units[1:]))
 }

@@ -83,6 +83,12 @@ func (f *File) OnlyPosition(method metadata.Token) (Position, error) {
 	return f.position(points[0])
 }
 
+// Locals returns the names of a method's locals that are in scope at an IL offset, by their numbers.
+// The compiler's own have none.
+func (f *File) Locals(method metadata.Token, ilOffset uint32) map[int]string {
+	return f.tables.LocalNames(method, ilOffset)
+}
+
 // point is where a visible sequence point starts.
 type point struct {
 	document uint32
@@ -145,9 +151,8 @@ func decodePoints(data []byte, document, ilOffset uint32) (points []point, err e
 		if line < 1 || line > maxLine {
 			c.Fail(fmt.Errorf("line %d is out of range", line))
 		}
-		if points = append(points, point{document, int(line)}); len(points) > maxPoints {
-			c.Fail(fmt.Errorf("there are more than the limit of %d", maxPoints))
-		}
+		points = append(points, point{document, int(line)})
+		cursor.AtMost(c, len(points), maxPoints, "the number of points")
 	}
 	if err := c.Err(); err != nil {
 		return nil, fmt.Errorf("sequence points: %w", err)
@@ -181,8 +186,5 @@ func (f *File) readPath(document uint32) (string, error) {
 		}
 		parts = append(parts, string(part))
 	}
-	if err := c.Err(); err != nil {
-		return "", fmt.Errorf("document name: %w", err)
-	}
-	return strings.Join(parts, separator), nil
+	return cursor.Result(c, "document name", strings.Join(parts, separator))
 }

@@ -94,10 +94,7 @@ func (f *File) CodeView() (CodeView, error) {
 	copy(guid[:], c.Bytes(len(guid)))
 	c.Skip(4)
 	path := c.CString(maxNameLength)
-	if err := c.Err(); err != nil {
-		return CodeView{}, fmt.Errorf("CodeView record: %w", err)
-	}
-	return CodeView{Path: path, ID: guid.String()}, nil
+	return cursor.Result(c, "CodeView record", CodeView{Path: path, ID: guid.String()})
 }
 
 // EmbeddedPDB decompresses the Portable PDB that the assembly carries.

@@ -2,7 +2,8 @@ package pefile
 
 import (
 	"errors"
-	"fmt"
+
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 )
 
 // ErrNoCLI is the failure to find a CLI header: the image is native, or a composite one.
@@ -31,10 +32,7 @@ func (f *File) CLI() (CLIHeader, error) {
 	header := CLIHeader{Metadata: ReadRange(c)}
 	c.Skip(48)
 	header.Native = ReadRange(c)
-	if err := c.Err(); err != nil {
-		return CLIHeader{}, fmt.Errorf("CLI header: %w", err)
-	}
-	return header, nil
+	return cursor.Result(c, "CLI header", header)
 }
 
 // Export returns the address that the image exports under a name, or 0 if it has no such export.
@@ -45,10 +43,7 @@ func (f *File) Export(name string) (RVA, error) {
 	}
 	c := f.At(directory.RVA)
 	c.Skip(24)
-	count, addresses, names, ordinals := int64(c.U32()), int64(c.U32()), int64(c.U32()), int64(c.U32())
-	if count > maxExports {
-		return 0, fmt.Errorf("%d exports are over the limit of %d", count, maxExports)
-	}
+	count, addresses, names, ordinals := int64(cursor.AtMost(c, c.U32(), maxExports, "the number of exports")), int64(c.U32()), int64(c.U32()), int64(c.U32())
 	var found RVA
 	for i := int64(0); i < count && found == 0 && c.Err() == nil; i++ {
 		c.MoveTo(names + 4*i)
@@ -59,10 +54,7 @@ func (f *File) Export(name string) (RVA, error) {
 			found = RVA(c.U32())
 		}
 	}
-	if err := c.Err(); err != nil {
-		return 0, fmt.Errorf("export table: %w", err)
-	}
-	return found, nil
+	return cursor.Result(c, "export table", found)
 }
 
 // ReadyToRunHeader returns the address of the ReadyToRun header, or 0 if the image has no such code.
@@ -80,8 +72,5 @@ func (f *File) ReadyToRunHeader() (RVA, error) {
 	if c.U32() == magic {
 		return header, nil
 	}
-	if err := c.Err(); err != nil {
-		return 0, fmt.Errorf("ReadyToRun header: %w", err)
-	}
-	return 0, nil // an NGen image has another header in the same place
+	return cursor.Result(c, "ReadyToRun header", RVA(0)) // an NGen image has another header in the same place
 }

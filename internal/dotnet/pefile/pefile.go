@@ -101,10 +101,7 @@ func open(r io.ReaderAt, mapped bool) (*File, error) {
 	f.readOptionalHeader(c)
 	c.MoveTo(sectionTable)
 	f.readSections(c, sections)
-	if err := c.Err(); err != nil {
-		return nil, fmt.Errorf("PE headers: %w", err)
-	}
-	return f, nil
+	return cursor.Result(c, "PE headers", f)
 }
 
 func (f *File) readOptionalHeader(c *cursor.Cursor) {
@@ -127,11 +124,7 @@ func (f *File) readOptionalHeader(c *cursor.Cursor) {
 }
 
 func (f *File) readSections(c *cursor.Cursor, count int) {
-	if count > maxSections {
-		c.Fail(fmt.Errorf("%d sections are over the limit of %d", count, maxSections))
-		return
-	}
-	for range count {
+	for range cursor.AtMost(c, count, maxSections, "the number of sections") {
 		var s Section
 		c.Skip(8) // name
 		s.VirtualSize, s.RVA, s.FileSize, s.Offset = c.U32(), RVA(c.U32()), c.U32(), int64(c.U32())
@@ -153,14 +146,7 @@ func (f *File) ReadAt(p []byte, rva int64) (int, error) {
 	if left == 0 {
 		return 0, fmt.Errorf("RVA %#x is in no section of the file", rva)
 	}
-	if int64(len(p)) <= left {
-		return f.source.ReadAt(p, offset)
-	}
-	n, err := f.source.ReadAt(p[:left], offset)
-	if err == nil {
-		err = io.EOF
-	}
-	return n, err
+	return io.NewSectionReader(f.source, offset, left).ReadAt(p, 0)
 }
 
 // locate returns the file offset of an RVA and how many bytes of its section follow there.

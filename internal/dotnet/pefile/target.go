@@ -15,32 +15,18 @@ const (
 	SunOS   OS = "sunos"
 )
 
-var machines = [...]struct {
-	value uint16
-	arch  backtrace.Arch
-}{
-	{0x8664, backtrace.X64},
-	{0x014c, backtrace.X86},
-	{0x01c4, backtrace.ARM},
-	{0xaa64, backtrace.ARM64},
-	{0x5064, backtrace.RISCV64},
-	{0x6264, backtrace.LoongArch64},
+var machines = map[uint16]backtrace.Arch{
+	0x8664: backtrace.X64, 0x014c: backtrace.X86, 0x01c4: backtrace.ARM, 0xaa64: backtrace.ARM64, 0x5064: backtrace.RISCV64, 0x6264: backtrace.LoongArch64,
 }
 
-// The machine field is XORed with one of these, so that no other system takes the code for its own.
-var systems = [...]struct {
-	mask uint16
-	os   OS
-}{
-	{0, Windows}, {0x7b79, Linux}, {0x4644, MacOS}, {0xadc4, FreeBSD}, {0x1993, NetBSD}, {0x1992, SunOS},
-}
+// The machine field is XORed with one of these, so that no other system takes the code for its own. No two
+// pairs give the same field.
+var systems = map[uint16]OS{0: Windows, 0x7b79: Linux, 0x4644: MacOS, 0xadc4: FreeBSD, 0x1993: NetBSD, 0x1992: SunOS}
 
 func target(field uint16) (backtrace.Arch, OS) {
-	for _, system := range systems {
-		for _, machine := range machines {
-			if field^system.mask == machine.value {
-				return machine.arch, system.os
-			}
+	for mask, system := range systems {
+		if arch, known := machines[field^mask]; known {
+			return arch, system
 		}
 	}
 	return "", ""

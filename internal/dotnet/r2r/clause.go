@@ -3,6 +3,7 @@ package r2r
 import (
 	"fmt"
 
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
@@ -54,13 +55,9 @@ func (im *Image) protectedBefore(rva pefile.RVA) (start pefile.RVA, clauses pefi
 }
 
 func (im *Image) readClauses(at pefile.Range) ([]Clause, error) {
-	count := at.Size / clauseSize
-	if count > maxClauses {
-		return nil, fmt.Errorf("%d exception clauses are over the limit of %d", count, maxClauses)
-	}
 	var clauses []Clause
 	c := im.File.At(at.RVA)
-	for range count {
+	for n := cursor.AtMost(c, at.Size/clauseSize, maxClauses, "the number of clauses"); n > 0 && c.Err() == nil; n-- {
 		flags := c.U32()
 		clause := Clause{
 			Kind: ClauseKind(flags & clauseKindMask), Duplicated: flags&clauseDuplicated != 0,
@@ -72,10 +69,7 @@ func (im *Image) readClauses(at pefile.Range) ([]Clause, error) {
 		case Catch:
 			clause.Class = metadata.Token(extra)
 		}
-		if err := c.Err(); err != nil {
-			return nil, fmt.Errorf("exception clauses: %w", err)
-		}
 		clauses = append(clauses, clause)
 	}
-	return clauses, nil
+	return cursor.Result(c, "exception clauses", clauses)
 }

@@ -115,20 +115,10 @@ func (im *Image) readSignatureList() (list signatureList) {
 		return list
 	}
 	c := cursor.At(im.File.Reader(section), 0)
-	start, end := nativeformat.ReadHashtable(c)
-	const usualSize, usualCount = 4, 1 << 16
-	list.offsets = make([]uint32, 0, min(max(end-start, 0)/usualSize*9/8, usualCount))
-	for c.MoveTo(start); c.Offset() < end; {
-		c.Skip(1)
-		offset := c.Offset()
-		offset += int64(nativeformat.Signed(c))
-		if len(list.offsets) == maxEntries {
-			c.Fail(fmt.Errorf("there are more than the limit of %d", maxEntries))
+	for offset := range nativeformat.Hashtable(c) {
+		if cursor.AtMost(c, len(list.offsets)+1, maxEntries, "the number of entries") > 0 {
+			list.offsets = append(list.offsets, uint32(offset))
 		}
-		if c.Err() != nil {
-			break
-		}
-		list.offsets = append(list.offsets, uint32(offset))
 	}
 	list.err = c.Err()
 	return list

@@ -102,11 +102,7 @@ func Open(file *pefile.File, others Assemblies) (*Image, error) {
 }
 
 func readCoreHeader(c *cursor.Cursor) (flags uint32, sections map[sectionKind]pefile.Range) {
-	flags, count := c.U32(), c.U32()
-	if count > maxSections {
-		c.Fail(fmt.Errorf("%d sections are over the limit of %d", count, maxSections))
-		return 0, nil
-	}
+	flags, count := c.U32(), cursor.AtMost(c, c.U32(), maxSections, "the number of sections")
 	sections = make(map[sectionKind]pefile.Range, count)
 	for range count {
 		kind := sectionKind(c.U32())
@@ -138,10 +134,7 @@ func (im *Image) text(kind sectionKind) (string, error) {
 		}
 		text = append(text, b)
 	}
-	if err := c.Err(); err != nil {
-		return "", fmt.Errorf("ReadyToRun section %d: %w", kind, err)
-	}
-	return string(text), nil
+	return cursor.Result(c, fmt.Sprintf("ReadyToRun section %d", kind), string(text))
 }
 
 // InThunks reports whether rva lies in the delay-load thunks, which have no runtime functions.
@@ -164,8 +157,5 @@ func (im *Image) DebugInfo(body Body) (pefile.RVA, error) {
 			found = pefile.RVA(c.Offset())
 		}
 	}
-	if err := c.Err(); err != nil {
-		return 0, fmt.Errorf("ReadyToRun debug info: %w", err)
-	}
-	return found, nil
+	return cursor.Result(c, "ReadyToRun debug info", found)
 }

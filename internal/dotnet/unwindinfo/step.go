@@ -1,6 +1,7 @@
 package unwindinfo
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -126,11 +127,7 @@ type frame struct {
 	err       error
 }
 
-func (f *frame) fail(err error) {
-	if f.err == nil {
-		f.err = err
-	}
-}
+func (f *frame) fail(err error) { f.err = cmp.Or(f.err, err) }
 
 func (f *frame) need(r backtrace.Register) backtrace.Address {
 	value, known := f.registers.Get(r)
@@ -138,14 +135,6 @@ func (f *frame) need(r backtrace.Register) backtrace.Address {
 		f.fail(UnknownRegisterError{f.arch.RegisterName(r)})
 	}
 	return value
-}
-
-// add wraps round as the target's arithmetic does.
-func (f *frame) add(a backtrace.Address, n int64) backtrace.Address {
-	if f.wordSize == 4 {
-		return backtrace.Address(uint32(a.Add(n)))
-	}
-	return a.Add(n)
 }
 
 func (f *frame) undo(code *Code) {
@@ -163,12 +152,12 @@ func (f *frame) apply(a action) {
 	case release:
 		// An unknown SP does no harm if a later code recovers it from the frame register.
 		if sp, known := f.registers.Get(f.sp); known {
-			f.registers.Set(f.sp, f.add(sp, a.amount))
+			f.registers.Set(f.sp, memory.Wrap(f.arch, sp.Add(a.amount)))
 		}
 	case rebase:
-		f.registers.Set(f.sp, f.add(f.need(a.register), -a.amount))
+		f.registers.Set(f.sp, memory.Wrap(f.arch, f.need(a.register).Add(-a.amount)))
 	case load:
-		f.restore(a.register, f.add(f.need(f.sp), a.amount))
+		f.restore(a.register, memory.Wrap(f.arch, f.need(f.sp).Add(a.amount)))
 	case loadFromFrame:
 		f.restore(a.register, f.bottom.Add(a.amount))
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 )
 
 const (
@@ -36,12 +37,8 @@ const (
 	opSetFrameLarge // only on Unix
 )
 
-var (
-	// x64Slots is how many 16-bit slots each operation takes.
-	x64Slots = [...]int{1, 2, 1, 1, 2, 3, 2, 3, 2, 3, 1, 3}
-	// x64Registers gives the DWARF number of each register, by its number in instructions.
-	x64Registers = [16]backtrace.Register{0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15}
-)
+// x64Slots is how many 16-bit slots each operation takes.
+var x64Slots = [...]int{1, 2, 1, 1, 2, 3, 2, 3, 2, 3, 1, 3}
 
 func (i *Info) decodeX64(image io.ReaderAt, f Function, depth int) error {
 	if f.End < f.Begin {
@@ -67,7 +64,7 @@ func (i *Info) decodeX64(image io.ReaderAt, f Function, depth int) error {
 		return fmt.Errorf("version %d is not known", i.Version)
 	}
 	if frameByte&15 != 0 {
-		i.FrameRegister, i.FrameOffset = x64Registers[frameByte&15], uint32(frameByte>>4)*16
+		i.FrameRegister, i.FrameOffset = abi.X64Registers[frameByte&15], uint32(frameByte>>4)*16
 	}
 	for len(slots) > 0 {
 		code, err := i.decodeX64Code(slots)
@@ -108,7 +105,7 @@ func (i *Info) decodeX64Code(slots []byte) (Code, error) {
 		return binary.LittleEndian.Uint32(slots[2:])
 	}
 	code := Code{At: uint32(slots[0]), Bytes: slots[:2*count]}
-	register := x64Registers[argument]
+	register := abi.X64Registers[argument]
 	name, far := backtrace.X64.RegisterName(register), ""
 	if count == 3 {
 		far = "_FAR"

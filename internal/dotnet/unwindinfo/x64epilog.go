@@ -3,6 +3,7 @@ package unwindinfo
 import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
+	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
@@ -97,7 +98,7 @@ func readEpilogInstruction(c *cursor.Cursor) epilogInstruction {
 	}
 	switch {
 	case opcode&0xf8 == 0x58: // pop
-		if register := x64Registers[opcode&7|rex&rexB<<3]; register != backtrace.X64.SP() {
+		if register := abi.X64Registers[opcode&7|rex&rexB<<3]; register != backtrace.X64.SP() {
 			return epilogInstruction{flow: continues, actions: []action{loading(register, 0), releasing(x64WordSize)}}
 		}
 	case opcode == 0xc3, opcode == 0xc2: // ret
@@ -128,7 +129,7 @@ func readStackAdjustment(c *cursor.Cursor, opcode, rex uint8) (action, bool) {
 	const add32, add8, mov, lea, rsp, direct, noIndex = 0x81, 0x83, 0x8b, 0x8d, 4, 3, 0x24
 	modRM := c.U8()
 	mode, reg, rm := modRM>>6, modRM>>3&7, modRM&7
-	base := x64Registers[rm|rex&rexB<<3]
+	base := abi.X64Registers[rm|rex&rexB<<3]
 	switch {
 	case (opcode == add8 || opcode == add32) && mode == direct && reg == 0 && base == backtrace.X64.SP():
 		return action{kind: release, amount: immediate(c, opcode == add8)}, true

@@ -9,6 +9,34 @@ import (
 // MaxPath is Linux's PATH_MAX.
 const MaxPath = 4096
 
+// AuxVector is what the kernel told the program at its start. A missing entry reads as 0.
+type AuxVector map[uint64]backtrace.Address
+
+// The keys of an AuxVector.
+const (
+	AtProgramHeaders = 3
+	AtPageSize       = 6
+	AtLinkerBase     = 7
+	AtEntry          = 9
+	AtRandom         = 25
+	AtExecFn         = 31
+	AtVDSO           = 33
+)
+
+// ReadAuxVector reads the entries in size bytes.
+func ReadAuxVector(c *cursor.Cursor, arch backtrace.Arch, size int64) AuxVector {
+	const maxEntries = 256 // several times the count of kinds that Linux has
+	auxv := AuxVector{}
+	for range min(size/int64(2*arch.WordSize()), maxEntries) {
+		key, value := c.Word(arch.WordSize()), c.Word(arch.WordSize())
+		if key == 0 || c.Err() != nil {
+			break
+		}
+		auxv[key] = backtrace.Address(value)
+	}
+	return auxv
+}
+
 // Path returns the path at a, or "".
 func Path(m backtrace.Memory, a backtrace.Address) string {
 	return cursor.At(memory.ReaderAt(m, a), 0).CString(MaxPath)

@@ -2,13 +2,12 @@ package loaded
 
 import (
 	"debug/elf"
-	"fmt"
 	"slices"
 	"sort"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
+	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
@@ -100,23 +99,11 @@ func countLoaded(m backtrace.Memory, mappings []backtrace.Mapping) int {
 	return count
 }
 
-// assemblyID returns the timestamp and size in the PE header at base, or "".
+// assemblyID returns the identity in the PE headers at base, or "".
 func assemblyID(m backtrace.Memory, base backtrace.Address) string {
-	const headerPointerAt, timestampAt, imageSizeAt = 0x3c, 8, 80
-	c := cursor.At(memory.ReaderAt(m, base), 0)
-	if string(c.Bytes(2)) != "MZ" {
+	file, err := pefile.OpenMapped(memory.ReaderAt(m, base))
+	if err != nil {
 		return ""
 	}
-	c.MoveTo(headerPointerAt)
-	start := int64(c.U32())
-	c.MoveTo(start)
-	signature := string(c.Bytes(4))
-	c.MoveTo(start + timestampAt)
-	timestamp := c.U32()
-	c.MoveTo(start + imageSizeAt)
-	size := c.U32()
-	if c.Err() != nil || signature != "PE\x00\x00" {
-		return ""
-	}
-	return fmt.Sprintf("%08X%x", timestamp, size)
+	return file.ID()
 }

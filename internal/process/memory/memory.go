@@ -4,6 +4,7 @@ package memory
 import (
 	"encoding/binary"
 	"io"
+	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 )
@@ -26,6 +27,25 @@ func Uint(m backtrace.Memory, a backtrace.Address, size int) (uint64, error) {
 func Word(m backtrace.Memory, arch backtrace.Arch, a backtrace.Address) (backtrace.Address, error) {
 	word, err := Uint(m, a, arch.WordSize())
 	return backtrace.Address(word), err
+}
+
+// Wrap cuts a sum down to the size of a word, as the processor's arithmetic does.
+func Wrap(arch backtrace.Arch, a backtrace.Address) backtrace.Address {
+	return a & (1<<(8*arch.WordSize()) - 1)
+}
+
+// Gather reads memory that lies in pieces. some reads what one piece has from an address on, which may be nothing.
+func Gather(a backtrace.Address, p []byte, some func(backtrace.Address, []byte) int) (done int) {
+	for n := 1; n > 0 && done < len(p); done += n {
+		n = some(a.Add(int64(done)), p[done:])
+	}
+	return done
+}
+
+// Region reads a range's permissions from letters such as "r-xp".
+func Region(start, end backtrace.Address, access string) backtrace.Region {
+	has := func(letter string) bool { return strings.Contains(access, letter) }
+	return backtrace.Region{Range: backtrace.Range{Start: start, End: end}, Read: has("r"), Write: has("w"), Execute: has("x")}
 }
 
 // ReaderAt shows the memory from base on as a file.

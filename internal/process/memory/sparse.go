@@ -49,17 +49,13 @@ func (s *Sparse) WriteWords(arch backtrace.Arch, a backtrace.Address, words ...b
 
 // Read implements backtrace.Memory.
 func (s *Sparse) Read(a backtrace.Address, p []byte) int {
-	done := 0
-	for done < len(p) {
+	return Gather(a, p, func(a backtrace.Address, p []byte) int {
 		at := a % blockSize
-		b := s.blocks[a-at]
-		if b == nil || b.known>>at&1 == 0 {
-			break
+		if b := s.blocks[a-at]; b != nil {
+			return copy(p, b.data[at:][:bits.TrailingZeros64(^(b.known>>at))])
 		}
-		n := copy(p[done:], b.data[at:][:bits.TrailingZeros64(^(b.known>>at))])
-		a, done = a.Add(int64(n)), done+n
-	}
-	return done
+		return 0
+	})
 }
 
 // Runs yields each stretch of known bytes, ascending.

@@ -3,13 +3,13 @@ package variable
 import (
 	"bytes"
 	"cmp"
-	"encoding/binary"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	encodings "golang.org/x/text/encoding/unicode"
 
 	"github.com/stackstitch/stackstitch/backtrace"
 )
@@ -205,13 +205,15 @@ func (v Value) data(size int64) []byte {
 
 func (p pending) setUTF16(first Value, length int64) {
 	data := first.data(2 * min(length, maxText))
-	units := make([]uint16, len(data)/2)
-	for i := range units {
-		units[i] = binary.LittleEndian.Uint16(data[2*i:])
+	if units := int64(len(data) / 2); units > 0 || length == 0 {
+		p.Value, p.Text, p.Object, p.Partial = new(UTF16(data)), true, false, units < length
 	}
-	if len(units) > 0 || length == 0 {
-		p.Value, p.Text, p.Object, p.Partial = new(string(utf16.Decode(units))), true, false, int64(len(units)) < length
-	}
+}
+
+// UTF16 returns the text of a process's characters. Half a unit at the end is left out.
+func UTF16(data []byte) string {
+	text, _ := encodings.UTF16(encodings.LittleEndian, encodings.IgnoreBOM).NewDecoder().Bytes(data[:len(data)&^1]) // it replaces what it cannot read
+	return string(text)
 }
 
 // setUTF8 takes a C string only if it reads as text, since C has char for any bytes.

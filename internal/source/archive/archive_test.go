@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/source/filesys"
 	"github.com/stackstitch/stackstitch/internal/testkit"
 )
@@ -305,11 +306,10 @@ func FuzzOpen(f *testing.F) {
 func FuzzListing(f *testing.F) {
 	f.Add(appendMembers(nil, []member{{Name: "a", Size: 1, IsLayer: true, Members: []member{{Name: "b", Link: "c", Modified: -1}}}}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		first := decoder{data: data}
-		encoded := appendMembers(nil, first.members(true))
-		if !first.failed {
-			second := decoder{data: encoded}
-			require.Equal(t, encoded, appendMembers(nil, second.members(true)))
+		first := cursor.Over(data)
+		encoded := appendMembers(nil, readMembers(first, true))
+		if first.Err() == nil {
+			require.Equal(t, encoded, appendMembers(nil, readMembers(cursor.Over(encoded), true)))
 		}
 	})
 }

@@ -2,10 +2,13 @@ package archive
 
 import (
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"math"
 	"os"
 	"path/filepath"
 
+	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/source/cache"
 )
 
@@ -36,8 +39,8 @@ func (s *store) listing() []member {
 	if err != nil || end < 0 || binary.LittleEndian.Uint32(data[end:]) != crc32.ChecksumIEEE(data[:end]) {
 		return nil
 	}
-	d := decoder{data: data[:end]}
-	if members := d.members(true); !d.failed {
+	c := cursor.Over(data[:end])
+	if members := readMembers(c, true); c.Err() == nil {
 		return members
 	}
 	return nil
@@ -61,43 +64,19 @@ func appendMembers(data []byte, members []member) []byte {
 	return data
 }
 
-type decoder struct {
-	data   []byte
-	failed bool
-}
-
-func (d *decoder) number() int64 {
-	value, n := binary.Uvarint(d.data)
-	d.data, d.failed = d.data[max(n, 0):], d.failed || n <= 0
-	return int64(value)
-}
-
-// length reads a count of things that each take a byte or more.
-func (d *decoder) length() int {
-	n := d.number()
-	if d.failed = d.failed || n < 0 || n > int64(len(d.data)); d.failed {
-		return 0
+func readMembers(c *cursor.Cursor, mayHaveLayers bool) (members []member) {
+	number := func() int64 { return int64(c.ULEB()) }
+	text := func() string {
+		return string(c.Bytes(int(cursor.AtMost(c, c.ULEB(), math.MaxInt32, "a name's length"))))
 	}
-	return int(n)
-}
-
-func (d *decoder) text() string {
-	n := d.length()
-	text := string(d.data[:n])
-	d.data = d.data[n:]
-	return text
-}
-
-func (d *decoder) members(mayHaveLayers bool) []member {
-	members := make([]member, min(d.length(), maxEntries))
-	for i := range members {
-		m := member{Name: d.text(), Link: d.text(), Type: byte(d.number()), Size: d.number(), Modified: d.number(), Offset: d.number(), IsLayer: d.number() != 0}
-		if d.failed = d.failed || m.IsLayer && !mayHaveLayers; d.failed {
-			return nil
+	for n := cursor.AtMost(c, c.ULEB(), maxEntries, "the number of members"); n > 0 && c.Err() == nil; n-- {
+		m := member{Name: text(), Link: text(), Type: byte(number()), Size: number(), Modified: number(), Offset: number(), IsLayer: number() != 0}
+		if m.IsLayer && !mayHaveLayers {
+			c.Fail(errors.New("a layer has a layer"))
 		} else if m.IsLayer {
-			m.Members = d.members(false)
+			m.Members = readMembers(c, false)
 		}
-		members[i] = m
+		members = append(members, m)
 	}
 	return members
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 	"github.com/stackstitch/stackstitch/internal/process/loaded"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 // header is what a script says of a process.
@@ -86,13 +87,7 @@ func (h *header) process(m *remoteMemory) (*backtrace.Process, error) {
 	}
 	for _, t := range h.Threads {
 		thread := &backtrace.Thread{ID: t.ID, Name: t.Name}
-		for name, value := range t.Registers {
-			// Of a register that is listed under two names, gdb's counts.
-			r, known := arch.RegisterNamed(name)
-			if _, isSet := thread.Registers.Get(r); known && (!isSet || arch.RegisterName(r) == name) {
-				thread.Registers.Set(r, value)
-			}
-		}
+		abi.SetNamed(&thread.Registers, arch, t.Registers)
 		if h.Signal != nil && h.Signal.Thread == t.ID {
 			thread.Crashed, thread.Signal = true, process.Signal
 		}
@@ -120,10 +115,7 @@ func (h *header) regions() []backtrace.Region {
 	var last backtrace.Address
 	for _, r := range h.Regions {
 		if start := max(r.Start, last); start < r.End {
-			last, regions = r.End, append(regions, backtrace.Region{
-				Range: backtrace.Range{Start: start, End: r.End},
-				Read:  strings.Contains(r.Access, "r"), Write: strings.Contains(r.Access, "w"), Execute: strings.Contains(r.Access, "x"),
-			})
+			last, regions = r.End, append(regions, memory.Region(start, r.End, r.Access))
 		}
 	}
 	return regions

@@ -2,7 +2,6 @@ package debugger
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -40,8 +39,8 @@ func (h *header) modules(m backtrace.Memory, regions []backtrace.Region) []*back
 			modules = append(modules, l.module(m))
 		}
 	}
-	if i := slices.IndexFunc(regions, func(r backtrace.Region) bool { return r.Contains(vdso) }); vdso != 0 && i >= 0 {
-		modules = append(modules, loaded.VDSO(m, backtrace.Range{Start: vdso, End: regions[i].End}))
+	if region, isMapped := backtrace.Find(regions, vdso); vdso != 0 && isMapped {
+		modules = append(modules, loaded.VDSO(m, backtrace.Range{Start: vdso, End: region.End}))
 	}
 	return modules
 }

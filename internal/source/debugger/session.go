@@ -122,29 +122,19 @@ type remoteMemory struct {
 // distrustZeros makes blank pages of read-only files absent, so that they come from the images. A core that gcore
 // wrote has zeros where it failed to read.
 func (m *remoteMemory) distrustZeros(process *backtrace.Process) {
-	var constant backtrace.Module
-	for _, r := range process.Regions {
-		if !r.Write {
-			constant.Mappings = append(constant.Mappings, backtrace.Mapping{Range: r.Range})
-		}
+	files := memory.IndexModules(process.Modules)
+	m.isConstant = func(a backtrace.Address) bool {
+		region, isMapped := backtrace.Find(process.Regions, a)
+		return isMapped && !region.Write && files.At(a) != nil
 	}
-	readOnly, files := memory.IndexModules([]*backtrace.Module{&constant}), memory.IndexModules(process.Modules)
-	m.isConstant = func(a backtrace.Address) bool { return readOnly.At(a) != nil && files.At(a) != nil }
 }
 
 // Read implements backtrace.Memory.
 func (m *remoteMemory) Read(a backtrace.Address, p []byte) int {
-	done := 0
-	for done < len(p) {
-		at := a % pageSize
-		page := m.page(a - at)
-		if int(at) >= len(page) {
-			break
-		}
-		n := copy(p[done:], page[at:])
-		a, done = a.Add(int64(n)), done+n
-	}
-	return done
+	return memory.Gather(a, p, func(a backtrace.Address, p []byte) int {
+		page := m.page(a - a%pageSize)
+		return copy(p, page[min(int(a%pageSize), len(page)):])
+	})
 }
 
 func (m *remoteMemory) page(start backtrace.Address) []byte {

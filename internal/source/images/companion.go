@@ -31,7 +31,7 @@ func (f *Finder) Companion(m *backtrace.Module, want backtrace.Companion) backtr
 	return f.companions.Get(companionKey{m, want}, func() backtrace.File {
 		// The name was read from an image. Only the DWARF kinds, which always have an identity, may lead to another folder.
 		recorded := want.Name
-		want.Name = recorded[strings.LastIndexAny(recorded, `/\`)+1:]
+		want.Name = backtrace.FileName(recorded)
 		switch want.Kind {
 		case backtrace.SplitDWARF:
 			return f.splitDWARF(m, want, recorded)

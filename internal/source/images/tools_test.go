@@ -108,7 +108,7 @@ func split(t *testing.T, flags ...string) (program, debug []byte, want backtrace
 	program, debug = contents(t, filepath.Join(folder, "app")), contents(t, filepath.Join(folder, "app.sym"))
 	image, err := elffile.Open(bytes.NewReader(program))
 	require.NoError(t, err)
-	name, crc, _ := image.DebugLink()
+	name, crc := image.DebugFile().Name, image.DebugFile().CRC
 	return program, debug, backtrace.Companion{Kind: backtrace.DebugFile, Name: name, ID: image.BuildID(), CRC: crc}
 }
 

@@ -246,18 +246,9 @@ func (p *Process) readMappings() error {
 		}
 	}
 	p.Modules = modules
-	return p.readAuxVector()
-}
-
-func (p *Process) readAuxVector() error {
-	const atEntry, atRandom, atExecFn = 9, 25, 31
 	data, err := os.ReadFile(p.folder + "/auxv")
-	values := map[uint64]backtrace.Address{}
-	for c := cursor.Over(data); c.Err() == nil; {
-		key := c.Word(p.Arch.WordSize())
-		values[key] = backtrace.Address(c.Word(p.Arch.WordSize()))
-	}
-	p.Entry, p.Arguments = values[atEntry], loaded.Arguments(p.memory, values[atRandom], values[atExecFn])
+	auxv := loaded.ReadAuxVector(cursor.Over(data), p.Arch, int64(len(data)))
+	p.Entry, p.Arguments = auxv[loaded.AtEntry], loaded.Arguments(p.memory, auxv[loaded.AtRandom], auxv[loaded.AtExecFn])
 	return err
 }
 

@@ -3,10 +3,10 @@ package live
 import (
 	"io"
 	"math"
-	"sort"
 	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 const (
@@ -33,16 +33,7 @@ func (m *pages) reset(readable []backtrace.Range) {
 }
 
 // Read implements backtrace.Memory.
-func (m *pages) Read(a backtrace.Address, p []byte) (done int) {
-	for done < len(p) {
-		n := m.readSome(a.Add(int64(done)), p[done:])
-		if n == 0 {
-			break
-		}
-		done += n
-	}
-	return done
-}
+func (m *pages) Read(a backtrace.Address, p []byte) int { return memory.Gather(a, p, m.readSome) }
 
 func (m *pages) readSome(a backtrace.Address, p []byte) int {
 	start := a &^ (pageSize - 1)
@@ -51,13 +42,13 @@ func (m *pages) readSome(a backtrace.Address, p []byte) int {
 	page, isCached := cache[start]
 	m.mutex.Unlock()
 	if !isCached {
-		i := sort.Search(len(readable), func(i int) bool { return readable[i].End > a })
-		if i == len(readable) || !readable[i].Contains(a) || readable[i].End > math.MaxInt64 {
+		region, found := backtrace.Find(readable, a)
+		if !found || region.End > math.MaxInt64 {
 			return 0
 		}
 		// A failure is memory that is absent, such as a mapping past the end of its file.
 		if len(p) > 2*pageSize {
-			n, _ := m.file.ReadAt(p[:min(backtrace.Address(len(p)), readable[i].End-a)], int64(a))
+			n, _ := m.file.ReadAt(p[:min(backtrace.Address(len(p)), region.End-a)], int64(a))
 			return n
 		}
 		page = make([]byte, pageSize)

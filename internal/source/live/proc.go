@@ -10,6 +10,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/process/loaded"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
 // mapping is a row of /proc/PID/maps.
@@ -43,10 +44,7 @@ func parseMaps(text string) iter.Seq[mapping] {
 	}
 }
 
-func (m mapping) region() backtrace.Region {
-	has := func(permission string) bool { return strings.Contains(m.permissions, permission) }
-	return backtrace.Region{Range: m.Range, Read: has("r"), Write: has("w"), Execute: has("x")}
-}
+func (m mapping) region() backtrace.Region { return memory.Region(m.Start, m.End, m.permissions) }
 
 // isDevice tells memory that a read could change.
 func (m mapping) isDevice() bool {

@@ -1,9 +1,9 @@
 package perfmap
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/stackstitch/stackstitch/internal/text/lazyregexp"
 )
 
 // parseName reads the name of a row, which is one of:
@@ -75,9 +75,7 @@ func opening(text string, left, right byte) int {
 	return -1
 }
 
-var typeClutter = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`\b(?:class|valuetype) (?:\[[^\]]*\])?| /\* MT: \w+ \*/`)
-})
+var typeClutter = lazyregexp.Compile(`\b(?:class|valuetype) (?:\[[^\]]*\])?| /\* MT: \w+ \*/`)
 
 func plainParameters(parameters string) string {
 	if strings.Contains(parameters, " ") {

@@ -6,11 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/memo"
+	"github.com/stackstitch/stackstitch/internal/text/lazyregexp"
 )
 
 const (
@@ -83,9 +82,7 @@ func Read(r io.Reader) (*Map, error) {
 }
 
 // rowStart matches an address and a size, as .NET 8 and later write them, and as earlier versions do.
-var rowStart = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`(?:0x[0-9a-f]{1,16}|[0-9A-F]{16}|[0-9A-F]{8}) [0-9a-f]{1,8} `)
-})
+var rowStart = lazyregexp.Compile(`(?:0x[0-9a-f]{1,16}|[0-9A-F]{16}|[0-9A-F]{8}) [0-9a-f]{1,8} `)
 
 // addLine adds a line's rows. The runtime counts the characters of a row and writes that many bytes, so one that is
 // not all ASCII loses its end, and the next follows on the same line. From .NET 5 its address is junk too.

@@ -88,13 +88,10 @@ func openELF(r io.ReaderAt) *elffile.File {
 
 // openMiniDebugInfo unpacks .gnu_debugdata: an ELF file with the function symbols that .dynsym lacks.
 func openMiniDebugInfo(image *elffile.File) *elffile.File {
-	if image == nil || image.Section(".gnu_debugdata") == nil {
+	if image == nil {
 		return nil
 	}
-	packed, err := image.Section(".gnu_debugdata").Open()
-	if err != nil {
-		return nil
-	}
+	packed := image.Contents(".gnu_debugdata")
 	stream, err := xz.NewReader(bufio.NewReader(io.NewSectionReader(packed, 0, packed.Size())))
 	if err != nil {
 		return nil

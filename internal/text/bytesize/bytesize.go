@@ -1,15 +1,16 @@
 // Package bytesize puts a number of bytes into words.
 package bytesize
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/stackstitch/stackstitch/internal/text/english"
+)
 
 // Words returns "900 bytes", "64 MiB" or "1.5 GiB".
 func Words(bytes int64) string {
-	if bytes == 1 {
-		return "1 byte"
-	}
 	if bytes < 1<<10 {
-		return fmt.Sprintf("%d bytes", bytes)
+		return english.Count(bytes, "byte")
 	}
 	value, units := float64(bytes)/(1<<10), "KMGT"
 	for value >= 1<<10 && len(units) > 1 {

@@ -3,6 +3,7 @@ package escape
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -29,19 +30,20 @@ func Line(text string) string {
 	return out.String()
 }
 
-// JSON returns encoded JSON with the characters that it lets through, and that act on a terminal, written as escapes.
-func JSON(encoded []byte) []byte {
-	var out []byte
-	for {
-		at := bytes.IndexFunc(encoded, func(r rune) bool { return r > '~' && isActive(r) })
+// JSON encodes a value and a line's end. The characters that JSON lets through, and that act on a terminal, are escaped too.
+func JSON(value any, indent string) (out []byte, err error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", indent)
+	err = encoder.Encode(value)
+	for rest := buffer.Bytes(); ; {
+		at := bytes.IndexFunc(rest, func(r rune) bool { return r > '~' && isActive(r) })
 		if at < 0 {
-			if out == nil {
-				return encoded
-			}
-			return append(out, encoded...)
+			return append(out, rest...), err
 		}
-		r, size := utf8.DecodeRune(encoded[at:])
-		out, encoded = fmt.Appendf(append(out, encoded[:at]...), `\u%04x`, r), encoded[at+size:]
+		r, size := utf8.DecodeRune(rest[at:])
+		out, rest = fmt.Appendf(append(out, rest[:at]...), `\u%04x`, r), rest[at+size:]
 	}
 }
 

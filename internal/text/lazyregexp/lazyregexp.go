@@ -10,9 +10,14 @@ import (
 // Matcher returns the leftmost match in a text and its groups, or nil.
 type Matcher = func(text string) []string
 
+// Compile returns a function that gives the compiled expression.
+func Compile(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+}
+
 // New returns the Matcher of an expression.
 func New(expression string) Matcher {
-	compiled := sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
+	compiled := Compile(expression)
 	return func(text string) []string { return compiled().FindStringSubmatch(text) }
 }
 

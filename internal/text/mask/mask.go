@@ -6,9 +6,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/stackstitch/stackstitch/internal/text/anyof"
+	"github.com/stackstitch/stackstitch/internal/text/lazyregexp"
 )
 
 // Level says how much to mask. Each level includes those before it.
@@ -50,6 +50,9 @@ func (l Level) Text(text string) string {
 	return text
 }
 
+// HidesVariable reports whether the level masks all that a variable or a field holds, because of its name.
+func (l Level) HidesVariable(name string) bool { return l >= Credentials && namesSecret(name) }
+
 // quotes are those that a debugger prints, and those that a word processor makes of them.
 const quotes = `"“”„«»`
 
@@ -86,7 +89,7 @@ type rule struct {
 }
 
 func newRule(marks, pattern string, replace func(span) string) rule {
-	return rule{strings.Split(marks, "|"), sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(pattern) }), replace}
+	return rule{strings.Split(marks, "|"), lazyregexp.Compile(pattern), replace}
 }
 
 func always(placeholder string) func(span) string { return func(span) string { return placeholder } }

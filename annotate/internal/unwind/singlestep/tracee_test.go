@@ -19,9 +19,9 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/unwind"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/backtrace/paste"
-	"github.com/stackstitch/stackstitch/e2e/lab"
 	"github.com/stackstitch/stackstitch/internal/source/images"
 	"github.com/stackstitch/stackstitch/internal/source/symbols"
+	"github.com/stackstitch/stackstitch/internal/testkit"
 )
 
 const pageSize = 4096
@@ -43,7 +43,7 @@ func start(t *testing.T, environment []string, command ...string) *tracee {
 	process.Env, process.Stderr = append([]string{"DOTNET_EnableDiagnostics=0"}, environment...), os.Stderr
 	process.SysProcAttr = &syscall.SysProcAttr{Ptrace: true, Pdeathsig: syscall.SIGKILL}
 	if err := process.Start(); err != nil {
-		lab.Unavailable(t, "cannot trace a process here: %v", err)
+		testkit.Unavailable(t, "cannot trace a process here: %v", err)
 	}
 	t.Cleanup(func() {
 		_ = process.Process.Kill() // it may be gone already

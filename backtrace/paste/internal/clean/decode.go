@@ -2,6 +2,7 @@ package clean
 
 import (
 	"html"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf16"
@@ -186,7 +187,7 @@ func (r *Reader) unpackRecord(text string, outer label, depth int) (found bool) 
 			key = value
 			continue
 		}
-		if isMessageKey(key) || strings.Contains(value, `\n`) {
+		if slices.Contains(messageKeys, key) || strings.Contains(value, `\n`) {
 			found = true
 			if r.decodeLines(unescape(value), outer, depth); value == "" {
 				r.decode("", outer, depth+1)
@@ -196,13 +197,9 @@ func (r *Reader) unpackRecord(text string, outer label, depth int) (found bool) 
 	return found
 }
 
-func isMessageKey(key string) bool {
-	switch key {
-	case "log", "msg", "message", "@message", "Message", "MESSAGE", "@m", "@x", "text", "textPayload", "line", "exception", "Exception",
-		"error", "stack", "stacktrace", "stackTrace", "StackTrace", "stack_trace", "backtrace":
-		return true
-	}
-	return false
+var messageKeys = []string{
+	"log", "msg", "message", "@message", "Message", "MESSAGE", "@m", "@x", "text", "textPayload", "line", "exception", "Exception",
+	"error", "stack", "stacktrace", "stackTrace", "StackTrace", "stack_trace", "backtrace",
 }
 
 // nextString returns the bounds of the contents of the first quoted string at or after from, or -1.

@@ -1,9 +1,9 @@
 package clean
 
 import (
-	"regexp"
 	"strings"
-	"sync"
+
+	"github.com/stackstitch/stackstitch/internal/text/lazyregexp"
 )
 
 const escape = 0x1b
@@ -41,9 +41,7 @@ func classesOf(text string) (classes class) {
 	return classes
 }
 
-func pattern(expression string) func() *regexp.Regexp {
-	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
-}
+var pattern = lazyregexp.Compile
 
 func isDigit(b byte) bool  { return '0' <= b && b <= '9' }
 func isLetter(b byte) bool { return 'a' <= b|0x20 && b|0x20 <= 'z' }

@@ -106,18 +106,11 @@ func (f *function) subject(arch backtrace.Arch) simulate.Function {
 
 func (f *function) pastPadding(arch backtrace.Arch, at backtrace.Offset) backtrace.Offset {
 	for range maxPadding {
-		in, err := disasm.At(arch, f.code, arch.ReturnPC(backtrace.Address(at)|thumbBit(f.thumb)))
+		in, err := disasm.At(arch, f.code, arch.EntryPC(backtrace.Address(at), f.thumb))
 		if err != nil || !in.Padding {
 			break
 		}
 		at = backtrace.Offset(in.End())
 	}
 	return at
-}
-
-func thumbBit(thumb bool) backtrace.Address {
-	if thumb {
-		return 1
-	}
-	return 0
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/stackstitch/stackstitch/internal/text/english"
 	"github.com/stackstitch/stackstitch/internal/text/escape"
 )
 
@@ -33,25 +34,18 @@ func (p *page) heading(format string, values ...any) {
 	p.line(format, values...)
 }
 
-func counted[N int | int64](n N, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
 func text(r *result) string {
 	p := new(page)
 	switch {
 	case len(r.Mismatches) > 0:
-		p.line("%s: the unwind tables disagree with the code in %s", r.File, counted(len(r.Mismatches), "function"))
+		p.line("%s: the unwind tables disagree with the code in %s", r.File, english.Count(len(r.Mismatches), "function"))
 	case r.CallsCompared == 0:
 		p.line("%s: nothing could be compared, as no call has a usable unwind entry", r.File)
 	default:
 		p.line("%s: the unwind tables agree with the code at every call compared", r.File)
 	}
 	p.line("%s · %s · %s with an entry · %s compared", map[string]string{"elf": "ELF", "ready-to-run": "ReadyToRun"}[r.Kind],
-		r.Arch, counted(r.Functions, "function"), counted(r.CallsCompared, "call"))
+		r.Arch, english.Count(r.Functions, "function"), english.Count(r.CallsCompared, "call"))
 	p.line("agree: %d · disagree: %d · make no call: %d · could not be judged: %d", r.Agree, len(r.Mismatches), r.WithoutCalls, len(r.Unjudged))
 	p.mismatches(r.Mismatches)
 	p.unjudged(r.Unjudged)
@@ -73,13 +67,13 @@ func (p *page) mismatches(mismatches []mismatch) {
 	for _, m := range mismatches {
 		call := m.Calls[0]
 		p.line("  %s  %s", m.Start, cmp.Or(m.Function, "(no symbol)"))
-		verdict := "misses " + counted(call.Code-call.Table, "byte")
+		verdict := "misses " + english.Count(call.Code-call.Table, "byte")
 		if call.Table > call.Code {
-			verdict = "counts " + counted(call.Table-call.Code, "byte") + " too many"
+			verdict = "counts " + english.Count(call.Table-call.Code, "byte") + " too many"
 		}
 		others := ""
 		if len(m.Calls) > 1 {
-			others = ", and at " + counted(len(m.Calls)-1, "more call")
+			others = ", and at " + english.Count(len(m.Calls)-1, "more call")
 		}
 		p.line("    at %s (%s)%s", call.At, call.Instruction, others)
 		p.line("    the table %s: it puts the caller's SP at %s%+d, and the code at %[2]s%+[4]d", verdict, call.Register, call.Table, call.Code)
@@ -110,7 +104,7 @@ func (p *page) uncovered(ranges []uncovered) {
 	for _, u := range ranges {
 		total += int64(u.End - u.Start)
 	}
-	p.heading("Code with no unwind entry: %s in %s", counted(total, "byte"), counted(len(ranges), "range"))
+	p.heading("Code with no unwind entry: %s in %s", english.Count(total, "byte"), english.Count(len(ranges), "range"))
 	shown := ranges[:min(len(ranges), maxRows)]
 	width := len(shown[len(shown)-1].Start.String())
 	for _, u := range shown {

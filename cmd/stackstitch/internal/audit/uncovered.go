@@ -46,7 +46,7 @@ func (e *elfImage) pastFiller(start, end backtrace.Offset) backtrace.Offset {
 	const lldARMFiller = 0xd4
 	var first [1]byte
 	for start < end && e.Read(backtrace.Address(start), first[:]) > 0 {
-		in, err := disasm.At(e.Arch, e, e.Arch.ReturnPC(backtrace.Address(start)|thumbBit(e.Arch == backtrace.ARM)))
+		in, err := disasm.At(e.Arch, e, e.Arch.EntryPC(backtrace.Address(start), e.Arch == backtrace.ARM))
 		x86 := e.Arch.LR() == backtrace.NoRegister
 		switch {
 		case x86 && first[0] == 0, e.Arch == backtrace.ARM && end-start < 4 && (first[0] == 0 || first[0] == lldARMFiller):

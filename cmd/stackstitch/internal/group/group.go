@@ -20,6 +20,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/render"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 	"github.com/stackstitch/stackstitch/internal/version"
 )
 
@@ -103,7 +104,7 @@ func Run(ctx context.Context, w io.Writer, request Request) error {
 	case files == 0:
 		return fmt.Errorf("there are no files in %s", strings.Join(request.Inputs, ", "))
 	case r.Crashes == 0:
-		return fmt.Errorf("no crash was found in %s; %s: %s", count(files, "file", "files"), r.Skipped[0].File, r.Skipped[0].Reason)
+		return fmt.Errorf("no crash was found in %s; %s: %s", english.Count(files, "file"), r.Skipped[0].File, r.Skipped[0].Reason)
 	}
 	return write(w, r, request)
 }

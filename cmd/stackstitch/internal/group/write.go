@@ -9,6 +9,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/render"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/output"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 	"github.com/stackstitch/stackstitch/internal/text/escape"
 	"github.com/stackstitch/stackstitch/internal/text/mask"
 )
@@ -41,17 +42,10 @@ func (r *result) text() string {
 	return out
 }
 
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return strconv.Itoa(n) + " " + many
-}
-
 func (r *result) summary() string {
-	summary := count(r.Crashes, "crash", "crashes") + " in " + count(len(r.Buckets), "bucket", "buckets")
+	summary := english.Count(r.Crashes, "crash") + " in " + english.Count(len(r.Buckets), "bucket")
 	if len(r.Skipped) > 0 {
-		summary += "; " + count(len(r.Skipped), "file", "files") + " skipped"
+		summary += "; " + english.Count(len(r.Skipped), "file") + " skipped"
 	}
 	return summary
 }

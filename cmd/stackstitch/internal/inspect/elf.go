@@ -87,7 +87,7 @@ func inspectELF(s *subject.Image, r *result, file *elffile.File, q query) error 
 	}
 	r.ELF = &elfImage{Kind: kind, Arch: file.Arch, BuildID: file.BuildID(), SONAME: file.SONAME(), Stripped: file.Symtab() == nil}
 	debug := s.DebugFile(file)
-	r.ELF.DebugLink, _, _ = file.DebugLink()
+	r.ELF.DebugLink = file.DebugFile().Name
 	r.ELF.HasDebugFile = debug != nil && r.ELF.Stripped
 
 	n := &native{file: file, symbols: file.Functions()}

@@ -2,9 +2,7 @@
 package output
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 
@@ -21,12 +19,9 @@ func Write[R any](w io.Writer, format render.Format, result *R, text func(*R) st
 	case render.Markdown:
 		_, err = io.WriteString(w, escape.Fenced(text(result)))
 	case render.JSON:
-		var encoded bytes.Buffer
-		encoder := json.NewEncoder(&encoded)
-		encoder.SetEscapeHTML(false)
-		encoder.SetIndent("", "  ")
-		if err = encoder.Encode(result); err == nil {
-			_, err = w.Write(escape.JSON(encoded.Bytes()))
+		var encoded []byte
+		if encoded, err = escape.JSON(result, "  "); err == nil {
+			_, err = w.Write(encoded)
 		}
 	default:
 		err = fmt.Errorf("unknown format %q: use text, markdown or json", format)
