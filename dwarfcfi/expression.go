@@ -29,7 +29,9 @@ func evaluate(expression []byte, callee frame, linkBase backtrace.Address, initi
 	e := evaluator{Cursor: cursor.Over(expression), frame: callee, linkBase: linkBase}
 	e.stack = append(e.stack, initial...)
 	for steps := 0; e.Offset() != int64(len(expression)) && e.Err() == nil; steps++ {
-		cursor.AtMost(e.Cursor, steps+1, maxExpressionSteps, "the number of steps")
+		if steps == maxExpressionSteps {
+			e.Fail(fmt.Errorf("it runs for more than the limit of %d steps", maxExpressionSteps))
+		}
 		if o := readOperation(e.Cursor, callee.arch.WordSize()); e.Err() == nil {
 			if err := e.execute(o); err != nil {
 				return 0, err

@@ -60,7 +60,7 @@ func TestDWARFFailures(t *testing.T) {
 	assert.ErrorIs(t, failure("0e8804"), memory.AbsentError{Address: stack + 0x200})
 	for program, want := range map[string]string{
 		"0810": "where the return address is", "3f": "unknown opcode 0x3f", "0b": "no state", "0e": "ends too soon",
-		"0f032ffdff": "steps is 1001, over the limit of 1000", "0f0331301b": "divides by zero", "0f0122": "stack is empty",
+		"0f032ffdff": "limit of 1000 steps", "0f0331301b": "divides by zero", "0f0122": "stack is empty",
 		"0f01e0": "unknown operation", strings.Repeat("0a", 300): "remembered states is 257, over the limit of 256",
 	} {
 		assert.ErrorContains(t, failure(program), want)
