@@ -28,7 +28,7 @@ func TestShapes(t *testing.T) {
 	eachVersion(t, lab.Versions, func(t *testing.T, version lab.Version) {
 		for mode, capture := range modes {
 			// The small dumps of these runtimes give no name to some emitted code.
-			if version == lab.Net5 || version == lab.Net6 {
+			if version == lab.Net3 || version == lab.Net5 || version == lab.Net6 {
 				capture.Dump = lab.WithHeap
 			}
 			t.Run(mode, func(t *testing.T) {
