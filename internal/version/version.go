@@ -3,7 +3,7 @@ package version
 
 const (
 	// Number is the version.
-	Number = "0.1.0"
+	Number = "0.2.0"
 	// Tool is how a report names the program that made it.
 	Tool = "stackstitch " + Number
 )
