@@ -61,9 +61,12 @@ func (d *dump) readSome(a backtrace.Address, p []byte) int {
 	}
 	s := &d.loads[i]
 	at := int64(a - s.Start)
-	size := max(min(int64(len(p)), s.fileSize-at), 0)
+	size := min(int64(len(p)), s.fileSize-at)
+	if size <= 0 {
+		return 0
+	}
 	if s.flags&elf.PF_W == 0 && d.blank.At(a) != nil {
-		if size = min(size, elffile.SmallestPage-at%elffile.SmallestPage); size > 0 && d.isBlank(s.offset+at-at%elffile.SmallestPage) {
+		if size = min(size, elffile.SmallestPage-at%elffile.SmallestPage); d.isBlank(s.offset + at - at%elffile.SmallestPage) {
 			return 0
 		}
 	}

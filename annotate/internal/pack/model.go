@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/cpu/abi"
 	"github.com/stackstitch/stackstitch/internal/logline"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
@@ -154,7 +153,11 @@ func storeThread(t *backtrace.Thread, arch backtrace.Arch) storedThread {
 
 func (s storedThread) load(arch backtrace.Arch) *backtrace.Thread {
 	thread := &backtrace.Thread{ID: s.ID, Name: s.Name, Crashed: s.Crashed, WaitsForChild: s.WaitsForChild, Signal: (*backtrace.Signal)(s.Signal)}
-	abi.SetNamed(&thread.Registers, arch, s.Registers)
+	for name, value := range s.Registers {
+		if r, known := arch.RegisterNamed(name); known && arch.RegisterName(r) == name {
+			thread.Registers.Set(r, value)
+		}
+	}
 	if p := s.Pasted; p != nil {
 		thread.Pasted = &backtrace.PastedStack{
 			Dialect: backtrace.Source(p.Dialect), Origin: backtrace.Origin(p.storedOrigin), Occurrences: p.Occurrences, Break: backtrace.Break(p.Break), Notes: p.Notes,

@@ -39,7 +39,18 @@ const skipped = backtrace.NoRegister
 
 // Of returns the rules of arch, or nil if it cannot be unwound.
 func Of(arch backtrace.Arch) *ABI {
-	return map[backtrace.Arch]*ABI{backtrace.X64: &x64, backtrace.X86: &x86, backtrace.ARM: &arm, backtrace.ARM64: &arm64}[arch]
+	switch arch {
+	case backtrace.X64:
+		return &x64
+	case backtrace.X86:
+		return &x86
+	case backtrace.ARM:
+		return &arm
+	case backtrace.ARM64:
+		return &arm64
+	default:
+		return nil
+	}
 }
 
 // ForgetVolatile drops the registers that mean nothing in a frame that is making a call.

@@ -74,7 +74,10 @@ func (i *Image) Method(start, lsda backtrace.Offset) (Method, error) {
 		method.clauses = readRelative(c)
 	}
 	method.GCInfo = backtrace.Offset(c.Offset())
-	return cursor.Result(c, "LSDA of the managed code at "+start.String(), method)
+	if c.Err() != nil {
+		return Method{}, fmt.Errorf("LSDA of the managed code at %v: %w", start, c.Err())
+	}
+	return method, nil
 }
 
 func (i *Image) mayBeManaged(offset backtrace.Offset) bool {
@@ -130,5 +133,8 @@ func (i *Image) Clauses(method Method) ([]Clause, error) {
 			clauses = append(clauses, clause)
 		}
 	}
-	return cursor.Result(c, "EH clauses of the method at "+method.Start.String(), clauses)
+	if c.Err() != nil {
+		return nil, fmt.Errorf("EH clauses of the method at %v: %w", method.Start, c.Err())
+	}
+	return clauses, nil
 }

@@ -4,7 +4,6 @@
 package debugger
 
 import (
-	"cmp"
 	"embed"
 	"encoding/json"
 	"fmt"
@@ -23,11 +22,21 @@ func Script(name string) (string, error) {
 }
 
 func script(name, binary string) (string, error) {
-	own, err := scripts.ReadFile("scripts/" + name + ".py")
-	if err != nil || name == "shared" {
+	if name != "gdb" && name != "lldb" {
 		return "", fmt.Errorf("there is no script for %q; expected gdb or lldb", name)
 	}
-	shared, sharedErr := scripts.ReadFile("scripts/shared.py")
-	quoted, err := json.Marshal(binary) // a JSON string is a Python string too
-	return string(own) + "\n\n" + strings.Replace(string(shared), `"BINARY"`, string(quoted), 1), cmp.Or(sharedErr, err)
+	own, err := scripts.ReadFile("scripts/" + name + ".py")
+	if err != nil {
+		return "", err
+	}
+	shared, err := scripts.ReadFile("scripts/shared.py")
+	if err != nil {
+		return "", err
+	}
+	// A JSON string is a Python string too.
+	quoted, err := json.Marshal(binary)
+	if err != nil {
+		return "", err
+	}
+	return string(own) + "\n\n" + strings.Replace(string(shared), `"BINARY"`, string(quoted), 1), nil
 }

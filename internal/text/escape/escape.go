@@ -40,6 +40,9 @@ func JSON(value any, indent string) (out []byte, err error) {
 	for rest := buffer.Bytes(); ; {
 		at := bytes.IndexFunc(rest, func(r rune) bool { return r > '~' && isActive(r) })
 		if at < 0 {
+			if out == nil {
+				return rest, err
+			}
 			return append(out, rest...), err
 		}
 		r, size := utf8.DecodeRune(rest[at:])
