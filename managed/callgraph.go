@@ -78,11 +78,12 @@ func (a *assembly) ilMethod(token metadata.Token) *ilMethod {
 		if definitionErr != nil || err != nil {
 			return nil
 		}
-		return &ilMethod{own, definition, overridable, sync.OnceValue(func() (body il.Body) {
-			if a.file != nil {
-				body, _ = il.Read(a.file, own.tables, token) // a search counts a method without IL as unknown
+		return &ilMethod{own, definition, overridable, sync.OnceValue(func() il.Body {
+			if a.file == nil {
+				return nil
 			}
-			return body
+			read, _ := il.Read(a.file, own.tables, token) // a search counts a method without IL as unknown
+			return read.Body
 		}), a.reference}
 	})
 }

@@ -39,7 +39,7 @@ func (r *Runtime) jitCode(jit *clr.JIT) *Code {
 			bounds, _, _ := r.core.Bounds(jit)
 			// A minidump may lack the records which tell that a profiler rewrote the IL.
 			if m := c.method(); len(bounds) > 0 && m.definedIn != nil && m.assembly.file != nil {
-				if body, _ := il.Read(m.assembly.file, m.definedIn, m.token); len(body) > 0 && !clr.Fits(bounds, body) {
+				if read, _ := il.Read(m.assembly.file, m.definedIn, m.token); len(read.Body) > 0 && !clr.Fits(bounds, read.Body) {
 					return nil
 				}
 			}

@@ -135,7 +135,7 @@ func (in *Inspector) readPlace(c *Code, pc backtrace.PC) *inspected {
 	if m.definedIn == nil || m.token.Table() != metadata.MethodDef || m.assembly == nil || m.assembly.file == nil || len(c.bounds()) == 0 {
 		return nil
 	}
-	body, bodyErr := il.ReadMethod(m.assembly.file, m.definedIn, m.token)
+	body, bodyErr := il.Read(m.assembly.file, m.definedIn, m.token)
 	prototype, prototypeErr := m.definedIn.Prototype(m.token)
 	locals, localsErr := m.definedIn.Locals(body.Locals)
 	owner, ownerErr := m.definedIn.DeclaringType(m.token)
@@ -208,7 +208,7 @@ func (in *Inspector) fieldOfGetter(caller method, object variable.Value, token m
 	if err != nil || a.file == nil {
 		return ""
 	}
-	body, err := il.ReadMethod(a.file, tables, token)
+	body, err := il.Read(a.file, tables, token)
 	fieldToken, isPlain := statement.FieldOfGetter(body)
 	if err != nil || !isPlain {
 		return ""

@@ -52,12 +52,12 @@ func (c *codeCheck) method(jit *JIT) (token metadata.Token, difference string) {
 		return m.Token, "it is in another type"
 	}
 	bounds, rewritten, _ := c.Bounds(jit)
-	body, _ := il.Read(c.file, c.tables, m.Token)
+	method, _ := il.Read(c.file, c.tables, m.Token)
 	switch {
-	case rewritten || len(body) == 0:
-	case !Fits(bounds, body):
+	case rewritten || len(method.Body) == 0:
+	case !Fits(bounds, method.Body):
 		return m.Token, "its statements lie elsewhere"
-	case c.readsCalls && c.isUnoptimised(jit, m.Token, body) && !c.callsAgree(jit, bounds, body):
+	case c.readsCalls && c.isUnoptimised(jit, m.Token, method.Body) && !c.callsAgree(jit, bounds, method.Body):
 		return m.Token, "it calls another method"
 	}
 	return m.Token, ""

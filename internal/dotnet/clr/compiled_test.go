@@ -46,7 +46,8 @@ func (f *fake) caller(t *testing.T) il.Instruction {
 	owner := ownerOf(metadata.MethodDef.Token(pokeRow))
 	for row := range f.assembly.Rows(metadata.MethodDef) {
 		method := metadata.MethodDef.Token(row + 1)
-		body, _ := il.Read(f.file, f.assembly, method)
+		read, _ := il.Read(f.file, f.assembly, method)
+		body := read.Body
 		i := slices.IndexFunc(body, func(in il.Instruction) bool { return ownerOf(in.Callee) == owner })
 		if i >= 0 && ownerOf(method) == owner && !slices.ContainsFunc(body, forcesOptimisation) {
 			f.words(atMethod, addr(method.Row())|1<<15, 0, atCode) // its first tier

@@ -92,11 +92,11 @@ func (r *Runtime) emittedCalls(array backtrace.Address) []emittedCall {
 		if m.Read(array.Add(2*r.word), code) < len(code) {
 			return nil
 		}
-		body, _ := il.Decode(code) // what is damaged has no calls
-		for i, in := range body {
+		method, _ := il.Decode(code) // what is damaged has no calls
+		for i, in := range method.Body {
 			// What follows a call tells whether it is in tail position, and what precedes a throw tells its type.
 			if in.Callee != 0 || in.Opcode == il.Calli || in.Opcode == il.Constrained || in.Opcode == il.Throw || in.Opcode == il.Rethrow ||
-				in.Opcode.MayFault() || i > 0 && body[i-1].Callee != 0 {
+				in.Opcode.MayFault() || i > 0 && method.Body[i-1].Callee != 0 {
 				calls = append(calls, emittedCall{in.Offset, in.Opcode, in.Callee})
 			}
 		}

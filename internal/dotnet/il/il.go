@@ -7,7 +7,6 @@ import (
 
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
-	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
 
 // maxSize bounds the IL of one method.
@@ -16,22 +15,33 @@ const maxSize = 16 << 20
 // Opcode is an instruction's first byte, or 0xfe00 plus its second.
 type Opcode uint16
 
-// The opcodes that are told apart.
+// The opcodes that are told apart. A range is given by its ends.
 const (
-	Calli       Opcode = 0x29
-	Ret         Opcode = 0x2a
-	Callvirt    Opcode = 0x6f
-	Newobj      Opcode = 0x73
-	Throw       Opcode = 0x7a
-	Endfinally  Opcode = 0xdc
-	Leave       Opcode = 0xdd
-	LeaveShort  Opcode = 0xde
-	Rethrow     Opcode = 0xfe1a
-	Localloc    Opcode = 0xfe0f
-	Tail        Opcode = 0xfe14
-	Constrained Opcode = 0xfe16
-
-	opSwitch Opcode = 0x45
+	Ldarg0, Ldarg3                  Opcode = 0x02, 0x05
+	Ldloc0, Ldloc3                  Opcode = 0x06, 0x09
+	Stloc0, Stloc3                  Opcode = 0x0a, 0x0d
+	LdargS, StlocS                  Opcode = 0x0e, 0x13
+	LdargLong, StlocLong            Opcode = 0xfe09, 0xfe0e
+	Ldnull, LdcMinus1, Ldc8         Opcode = 0x14, 0x15, 0x1e
+	LdcS, LdcI4, LdcI8              Opcode = 0x1f, 0x20, 0x21
+	Nop, Dup                        Opcode = 0x00, 0x25
+	Call, Callvirt, Newobj, Calli   Opcode = 0x28, 0x6f, 0x73, 0x29
+	Ret, Endfinally, Endfilter      Opcode = 0x2a, 0xdc, 0xfe11
+	BrS, BrfalseS, BrtrueS, BltUnS  Opcode = 0x2b, 0x2c, 0x2d, 0x37
+	Br, Brfalse, Brtrue, BltUn      Opcode = 0x38, 0x39, 0x3a, 0x44
+	Leave, LeaveS                   Opcode = 0xdd, 0xde
+	LdindFirst, LdindRef, Ldobj     Opcode = 0x46, 0x50, 0x71
+	StindFirst, StindLast           Opcode = 0x51, 0x57
+	StindI, Stobj, Initobj          Opcode = 0xdf, 0x81, 0xfe15
+	Castclass, Unbox, UnboxAny      Opcode = 0x74, 0x79, 0xa5
+	ConvI8, ConvI, ConvU            Opcode = 0x6a, 0xd3, 0xe0
+	Ldfld, Ldflda, Stfld, Ldsfld    Opcode = 0x7b, 0x7c, 0x7d, 0x7e
+	Ldlen, Ldelema                  Opcode = 0x8e, 0x8f
+	LdelemRef, Ldelem               Opcode = 0x9a, 0xa3
+	StelemFirst, StelemLast, Stelem Opcode = 0x9b, 0xa2, 0xa4
+	Throw, Rethrow, opSwitch        Opcode = 0x7a, 0xfe1a, 0x45
+	Tail, Constrained               Opcode = 0xfe14, 0xfe16
+	Ldvirtftn, Localloc             Opcode = 0xfe07, 0xfe0f
 )
 
 // Instruction is one instruction or prefix.
@@ -47,14 +57,9 @@ type Instruction struct {
 // Body is a method's instructions, in order.
 type Body []Instruction
 
-// Read decodes the body of a MethodDef. It is empty if the method has none, as an abstract one or a P/Invoke.
-func Read(file *pefile.File, tables *metadata.Assembly, method metadata.Token) (Body, error) {
-	m, err := ReadMethod(file, tables, method)
-	return m.Body, err
-}
-
 // Decode splits IL that has no header.
-func Decode(code []byte) (body Body, err error) {
+func Decode(code []byte) (Method, error) {
+	var body Body
 	c := cursor.Over(code)
 	for c.Offset() < int64(len(code)) && c.Err() == nil {
 		in := Instruction{Offset: uint32(c.Offset()), Opcode: Opcode(c.U8())}
@@ -62,11 +67,11 @@ func Decode(code []byte) (body Body, err error) {
 			in.Opcode = 0xfe00 | Opcode(c.U8())
 		}
 		switch op := in.Opcode; {
-		case op == 0x27, op == 0x28, op == 0x6f, op == 0x73: // jmp, call, callvirt, newobj
+		case op == 0x27, op == Call, op == Callvirt, op == Newobj: // the first is jmp
 			in.Callee = metadata.Token(c.U32())
-		case op >= 0x2b && op <= 0x37, op == LeaveShort:
+		case op >= BrS && op <= BltUnS, op == LeaveS:
 			in.Loops = int8(c.U8()) < 0
-		case op >= 0x38 && op <= 0x44, op == Leave:
+		case op >= Br && op <= BltUn, op == Leave:
 			in.Loops = int32(c.U32()) < 0
 		case op == opSwitch:
 			for n := c.U32(); n > 0 && c.Err() == nil; n-- {
@@ -77,7 +82,7 @@ func Decode(code []byte) (body Body, err error) {
 		}
 		body = append(body, in)
 	}
-	return cursor.Result(c, "IL", body)
+	return cursor.Result(c, "IL", Method{Body: body, code: code})
 }
 
 // operandSize is for the instructions that neither call nor branch.

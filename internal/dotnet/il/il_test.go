@@ -21,8 +21,9 @@ var sample = []byte{
 }
 
 func TestDecode(t *testing.T) {
-	body, err := Decode(sample)
+	method, err := Decode(sample)
 	require.NoError(t, err)
+	body := method.Body
 	assert.Equal(t, Body{
 		{Offset: 0, Opcode: 0x21}, {Offset: 9, Opcode: opSwitch, Loops: true}, {Offset: 22, Opcode: Tail},
 		{Offset: 24, Opcode: 0x28, Callee: 0x06000007}, {Offset: 29, Opcode: 0x2b}, {Offset: 31, Opcode: 0x2a},
@@ -43,9 +44,9 @@ func TestEveryMethodEndsProperly(t *testing.T) {
 	require.NoError(t, err)
 	bodies := 0
 	for row := range tables.Rows(metadata.MethodDef) {
-		body, err := Read(file, tables, metadata.MethodDef.Token(row+1))
+		method, err := Read(file, tables, metadata.MethodDef.Token(row+1))
 		require.NoError(t, err)
-		if len(body) > 0 {
+		if body := method.Body; len(body) > 0 {
 			bodies++
 			assert.Contains(t, []Opcode{ret, throw, endFinally, leave, leaveShort, branch, branchShort}, body[len(body)-1].Opcode, row+1)
 		}
@@ -56,9 +57,9 @@ func TestEveryMethodEndsProperly(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add(sample)
 	f.Fuzz(func(t *testing.T, code []byte) {
-		body, _ := Decode(code)
-		for i, in := range body {
-			index, found := body.Index(in.Offset)
+		method, _ := Decode(code)
+		for i, in := range method.Body {
+			index, found := method.Index(in.Offset)
 			require.True(t, found && index == i)
 		}
 	})

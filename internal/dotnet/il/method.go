@@ -18,8 +18,8 @@ type Method struct {
 	code   []byte
 }
 
-// ReadMethod is Read with the rest of the method.
-func ReadMethod(file *pefile.File, tables *metadata.Assembly, method metadata.Token) (Method, error) {
+// Read decodes a MethodDef. Its body is empty if it has none, as an abstract method or a P/Invoke.
+func Read(file *pefile.File, tables *metadata.Assembly, method metadata.Token) (Method, error) {
 	const formatMask, tiny, fat = 3, 2, 3
 	definition, err := tables.Definition(method)
 	if err != nil || definition.Body == 0 {
@@ -40,15 +40,9 @@ func ReadMethod(file *pefile.File, tables *metadata.Assembly, method metadata.To
 	if c.Err() != nil {
 		return Method{}, fmt.Errorf("the IL of %v: %w", method, c.Err())
 	}
-	m, err := MethodOf(code)
+	m, err := Decode(code)
 	m.Locals = locals
 	return m, err
-}
-
-// MethodOf decodes IL that has no header.
-func MethodOf(code []byte) (Method, error) {
-	body, err := Decode(code)
-	return Method{Body: body, code: code}, err
 }
 
 // End returns the offset that follows the instruction at a position.

@@ -27,7 +27,7 @@ func (w *way) call(op il.Opcode) {
 	}
 	w.noteCall(prototype, arguments)
 	receiver := operand{text: plainName(callee.Owner)}
-	if prototype.HasThis && op != newobj {
+	if prototype.HasThis && op != il.Newobj {
 		receiver = w.receiver(op)
 		if property, isGetter := strings.CutPrefix(callee.Name, "get_"); isGetter && len(arguments) == 0 && w.Getter != nil {
 			if field := w.Getter(receiver.value, w.token()); field != "" {
@@ -47,7 +47,7 @@ func (w *way) call(op il.Opcode) {
 		w.dereference(operand{})
 	}
 	w.forget(func(text string) bool { return strings.ContainsAny(text, ".[") })
-	if op == newobj {
+	if op == il.Newobj {
 		w.push(operand{neverNull: true})
 	} else if result := prototype.Result; result.Name.FullName() != "System.Void" {
 		o := receiver.extend(callText(callee.Name, arguments), "", variable.Value{})
@@ -65,7 +65,7 @@ func (w *way) receiver(op il.Opcode) operand {
 		o = w.indirect(o)
 		o.isAddress = o.value.Kind() != variable.Reference && o.value.Kind() != variable.Opaque
 	}
-	if op == callvirt {
+	if op == il.Callvirt {
 		w.dereference(o)
 	}
 	return o

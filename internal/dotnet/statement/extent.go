@@ -53,7 +53,7 @@ func entryInto(m il.Method, start, end uint32) (from uint32, isEntered bool) {
 		if in.Offset >= start {
 			break
 		}
-		if in.Opcode >= brS && in.Opcode <= bltUn && targetOf(m, i) > start && targetOf(m, i) < end {
+		if in.Opcode >= il.BrS && in.Opcode <= il.BltUn && targetOf(m, i) > start && targetOf(m, i) < end {
 			return in.Offset, true
 		}
 	}

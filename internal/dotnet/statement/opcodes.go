@@ -5,33 +5,6 @@ import (
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 )
 
-// The opcodes of ECMA-335, partition III, that are followed. A range is given by its ends.
-const (
-	ldarg0, ldarg3                  il.Opcode = 0x02, 0x05
-	ldloc0, ldloc3                  il.Opcode = 0x06, 0x09
-	stloc0, stloc3                  il.Opcode = 0x0a, 0x0d
-	ldargS, stlocS                  il.Opcode = 0x0e, 0x13
-	ldargLong, stlocLong            il.Opcode = 0xfe09, 0xfe0e
-	ldnull, ldcMinus1, ldc8         il.Opcode = 0x14, 0x15, 0x1e
-	ldcS, ldcI8                     il.Opcode = 0x1f, 0x21
-	nop, dup                        il.Opcode = 0x00, 0x25
-	call, callvirt, newobj, calli   il.Opcode = 0x28, 0x6f, 0x73, 0x29
-	ret, endfinally, endfilter      il.Opcode = 0x2a, 0xdc, 0xfe11
-	brS, brfalseS, brtrueS, bltUnS  il.Opcode = 0x2b, 0x2c, 0x2d, 0x37
-	br, brfalse, brtrue, bltUn      il.Opcode = 0x38, 0x39, 0x3a, 0x44
-	leave, leaveS                   il.Opcode = 0xdd, 0xde
-	ldindFirst, ldindRef, ldobj     il.Opcode = 0x46, 0x50, 0x71
-	stindFirst, stindLast           il.Opcode = 0x51, 0x57
-	stindI, stobj, initobj          il.Opcode = 0xdf, 0x81, 0xfe15
-	castclass, unbox, unboxAny      il.Opcode = 0x74, 0x79, 0xa5
-	convI8, convI, convU            il.Opcode = 0x6a, 0xd3, 0xe0
-	ldfld, ldflda, stfld, ldsfld    il.Opcode = 0x7b, 0x7c, 0x7d, 0x7e
-	ldlen, ldelema                  il.Opcode = 0x8e, 0x8f
-	ldelemRef, ldelem               il.Opcode = 0x9a, 0xa3
-	stelemFirst, stelemLast, stelem il.Opcode = 0x9b, 0xa2, 0xa4
-	ldvirtftn                       il.Opcode = 0xfe07
-)
-
 // effect is what an instruction that dereferences nothing does to the stack.
 type effect struct {
 	first, last  il.Opcode
@@ -82,16 +55,16 @@ func (f *Frame) variableOf(i int) (number int, how use, isVariable bool) {
 	op := f.Method.Body[i].Opcode
 	var form int
 	switch {
-	case op >= ldarg0 && op <= ldarg3:
-		return int(op - ldarg0), loads, true
-	case op >= ldloc0 && op <= ldloc3:
-		return f.Arguments + int(op-ldloc0), loads, true
-	case op >= stloc0 && op <= stloc3:
-		return f.Arguments + int(op-stloc0), stores, true
-	case op >= ldargS && op <= stlocS:
-		number, form = int(uint8(f.Method.Operand(i))), int(op-ldargS)
-	case op >= ldargLong && op <= stlocLong:
-		number, form = int(uint16(f.Method.Operand(i))), int(op-ldargLong)
+	case op >= il.Ldarg0 && op <= il.Ldarg3:
+		return int(op - il.Ldarg0), loads, true
+	case op >= il.Ldloc0 && op <= il.Ldloc3:
+		return f.Arguments + int(op-il.Ldloc0), loads, true
+	case op >= il.Stloc0 && op <= il.Stloc3:
+		return f.Arguments + int(op-il.Stloc0), stores, true
+	case op >= il.LdargS && op <= il.StlocS:
+		number, form = int(uint8(f.Method.Operand(i))), int(op-il.LdargS)
+	case op >= il.LdargLong && op <= il.StlocLong:
+		number, form = int(uint16(f.Method.Operand(i))), int(op-il.LdargLong)
 	default:
 		return 0, 0, false
 	}
@@ -101,10 +74,10 @@ func (f *Frame) variableOf(i int) (number int, how use, isVariable bool) {
 // mayFault reports whether an instruction dereferences something, or calls.
 func mayFault(op il.Opcode) bool {
 	switch op {
-	case call, calli, callvirt, newobj, ldobj, stobj, stindI, unbox, unboxAny, ldfld, ldflda, stfld, ldvirtftn:
+	case il.Call, il.Calli, il.Callvirt, il.Newobj, il.Ldobj, il.Stobj, il.StindI, il.Unbox, il.UnboxAny, il.Ldfld, il.Ldflda, il.Stfld, il.Ldvirtftn:
 		return true
 	default:
-		return op >= ldindFirst && op <= stindLast || op >= ldlen && op <= stelem
+		return op >= il.LdindFirst && op <= il.StindLast || op >= il.Ldlen && op <= il.Stelem
 	}
 }
 
@@ -113,13 +86,13 @@ func FieldOfGetter(m il.Method) (field metadata.Token, isPlain bool) {
 	var ops []il.Opcode
 	for i, in := range m.Body {
 		switch op := in.Opcode; {
-		case op == nop, op == stloc0, op == ldloc0, op == brS && m.Operand(i) == 0: // what a debug build adds
-		case op == ldfld:
+		case op == il.Nop, op == il.Stloc0, op == il.Ldloc0, op == il.BrS && m.Operand(i) == 0: // what a debug build adds
+		case op == il.Ldfld:
 			field = metadata.Token(m.Operand(i))
 			fallthrough
 		default:
 			ops = append(ops, op)
 		}
 	}
-	return field, len(ops) == 3 && ops[0] == ldarg0 && ops[1] == ldfld && ops[2] == ret
+	return field, len(ops) == 3 && ops[0] == il.Ldarg0 && ops[1] == il.Ldfld && ops[2] == il.Ret
 }

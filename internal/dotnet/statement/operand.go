@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 	"github.com/stackstitch/stackstitch/internal/process/variable"
@@ -141,7 +142,7 @@ func (w *way) fieldOf(object operand) operand {
 	}
 	o.neverNull = cannotBeNull(field.Type) || o.text == "this"
 	if w.changesLater(func(i int) bool {
-		return w.Method.Body[i].Opcode == stfld && w.Method.Operand(i) == w.Method.Operand(w.at)
+		return w.Method.Body[i].Opcode == il.Stfld && w.Method.Operand(i) == w.Method.Operand(w.at)
 	}) {
 		o.value = variable.Value{}
 	}

@@ -34,12 +34,12 @@ func openProgram(t testing.TB) (p program) {
 	require.NoError(t, err)
 	for row := range p.tables.Rows(metadata.Field) {
 		if field, _ := p.tables.Field(metadata.Field.Token(row + 1)); field.Name == "Customer" {
-			p.loadCustomer = binary.LittleEndian.AppendUint32([]byte{byte(ldfld)}, uint32(metadata.Field.Token(row+1)))
+			p.loadCustomer = binary.LittleEndian.AppendUint32([]byte{byte(il.Ldfld)}, uint32(metadata.Field.Token(row+1)))
 		}
 	}
 	for row := range p.tables.Rows(metadata.MethodDef) {
 		if method, _ := p.tables.Method(metadata.MethodDef.Token(row + 1)); method.Function() == "Shop.Scenarios.Funclet" {
-			p.callStatic = binary.LittleEndian.AppendUint32([]byte{byte(call)}, uint32(metadata.MethodDef.Token(row+1)))
+			p.callStatic = binary.LittleEndian.AppendUint32([]byte{byte(il.Call)}, uint32(metadata.MethodDef.Token(row+1)))
 		}
 	}
 	require.NotNil(t, p.loadCustomer)
@@ -58,7 +58,7 @@ func (p program) frame(code []byte) (*Frame, error) {
 			return []variable.Field{{Name: "Customer", Offset: 8, Type: variable.Just(reference)}}
 		}}
 	}
-	method, err := il.MethodOf(code)
+	method, err := il.Decode(code)
 	return &Frame{Tables: p.tables, Method: method, Arguments: 3, Variables: []variable.Named{
 		{Name: "none", Value: process.InRegisters(reference, 0)},
 		{Name: "order", Value: process.InRegisters(reference, object)},
@@ -82,7 +82,7 @@ func TestFollow(t *testing.T) {
 		"a call may have cleared": {code: [][]byte{order, p.loadCustomer, length, p.callStatic, none, length}, null: []string{"order.Customer", "none"}},
 		"an inlined call":         {code: [][]byte{p.callStatic, none, length}, optimised: true, null: []string{"none"}, unknown: []string{""}},
 		"a later store":           {code: [][]byte{none, length, order, {0x10, 0}, order, length}, unknown: []string{"none"}},
-		"a test of it":            {code: [][]byte{none, {byte(brfalseS), 3}, none, length, drop, lost, length}, unknown: []string{"lost"}},
+		"a test of it":            {code: [][]byte{none, {byte(il.BrfalseS), 3}, none, length, drop, lost, length}, unknown: []string{"lost"}},
 		"a throw":                 {code: [][]byte{order, {byte(il.Throw)}}, unknown: []string{""}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -99,7 +99,7 @@ func TestFollow(t *testing.T) {
 // The code is (none?.Length ?? 0) + order.Customer.Length, and the JIT counts its end with either arm.
 func TestAroundTakesInAConditional(t *testing.T) {
 	p := openProgram(t)
-	f, err := p.frame(slices.Concat(none, []byte{byte(brtrueS), 3, 0x16, byte(brS), 2}, none, length, order, p.loadCustomer, length))
+	f, err := p.frame(slices.Concat(none, []byte{byte(il.BrtrueS), 3, 0x16, byte(il.BrS), 2}, none, length, order, p.loadCustomer, length))
 	require.NoError(t, err)
 	starts := []uint32{0, 3, 6}
 	for _, offset := range starts[1:] {
@@ -109,7 +109,7 @@ func TestAroundTakesInAConditional(t *testing.T) {
 
 func FuzzAround(f *testing.F) {
 	p := openProgram(f)
-	f.Add(slices.Concat(order, []byte{byte(dup), byte(brtrueS), 1}, drop, p.loadCustomer, p.callStatic, lost, []byte{byte(ldelemRef)}), uint32(2))
+	f.Add(slices.Concat(order, []byte{byte(il.Dup), byte(il.BrtrueS), 1}, drop, p.loadCustomer, p.callStatic, lost, []byte{byte(il.LdelemRef)}), uint32(2))
 	f.Fuzz(func(t *testing.T, code []byte, offset uint32) {
 		frame, err := p.frame(code)
 		if err != nil {

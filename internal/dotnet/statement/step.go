@@ -27,12 +27,12 @@ func (w *way) follows(op il.Opcode) bool { return w.at > w.first && w.Method.Bod
 func (w *way) stepConstant(op il.Opcode) bool {
 	n := w.Method.Operand(w.at)
 	switch {
-	case op == ldnull:
+	case op == il.Ldnull:
 		w.push(literal(0, variable.Null))
 		return true
-	case op >= ldcMinus1 && op <= ldc8:
-		n = int64(op-ldcMinus1) - 1
-	case op < ldcS || op > ldcI8:
+	case op >= il.LdcMinus1 && op <= il.Ldc8:
+		n = int64(op-il.LdcMinus1) - 1
+	case op < il.LdcS || op > il.LdcI8:
 		return false
 	}
 	w.push(literal(n, strconv.FormatInt(n, 10)))
@@ -41,27 +41,27 @@ func (w *way) stepConstant(op il.Opcode) bool {
 
 func (w *way) stepBranch(op il.Opcode) bool {
 	switch {
-	case op == br, op == brS, op == leave, op == leaveS:
+	case op == il.Br, op == il.BrS, op == il.Leave, op == il.LeaveS:
 		w.fork()
 		w.stopped = true
-	case op == brtrue, op == brtrueS, op == brfalse, op == brfalseS:
+	case op == il.Brtrue, op == il.BrtrueS, op == il.Brfalse, op == il.BrfalseS:
 		tested := w.pop()
 		ifSet, ifNull := w.fork(), w
-		if op == brfalse || op == brfalseS {
+		if op == il.Brfalse || op == il.BrfalseS {
 			ifSet, ifNull = ifNull, ifSet
 		}
 		ifNull.ruledOut = ifNull.ruledOut || ifNull.stateOf(tested) == isNotNull
 		ifSet.ruledOut = ifSet.ruledOut || ifSet.stateOf(tested) == isNull
 		ifSet.learnNotNull(tested)
 		// For ?. and ?? the compiler tests a copy, and leaves the original on the stack.
-		if last := len(ifSet.stack) - 1; last >= 0 && w.follows(dup) {
+		if last := len(ifSet.stack) - 1; last >= 0 && w.follows(il.Dup) {
 			ifSet.stack[last].neverNull = true
 		}
-	case op > brtrueS && op <= bltUnS, op > brtrue && op <= bltUn:
+	case op > il.BrtrueS && op <= il.BltUnS, op > il.Brtrue && op <= il.BltUn:
 		w.pop()
 		w.pop()
 		w.fork()
-	case op == ret, op == endfinally, op == endfilter:
+	case op == il.Ret, op == il.Endfinally, op == il.Endfilter:
 		w.stopped = true
 	default:
 		return false
@@ -71,40 +71,40 @@ func (w *way) stepBranch(op il.Opcode) bool {
 
 func (w *way) stepMemory(op il.Opcode) bool {
 	switch {
-	case op == ldfld, op == ldflda:
+	case op == il.Ldfld, op == il.Ldflda:
 		field := w.fieldOf(w.pop())
-		field.isAddress = op == ldflda
+		field.isAddress = op == il.Ldflda
 		w.push(w.note(field))
-	case op == stfld:
+	case op == il.Stfld:
 		w.pop()
 		w.fieldOf(w.pop())
 		w.forget(func(string) bool { return true })
-	case op == ldsfld:
+	case op == il.Ldsfld:
 		w.loadStatic()
-	case op == ldlen, op == ldvirtftn:
+	case op == il.Ldlen, op == il.Ldvirtftn:
 		w.dereference(w.pop())
 		w.push(operand{})
-	case op >= ldelema && op <= ldelemRef, op == ldelem:
+	case op >= il.Ldelema && op <= il.LdelemRef, op == il.Ldelem:
 		element := w.element()
-		element.isAddress = op == ldelema
+		element.isAddress = op == il.Ldelema
 		w.push(w.note(element))
-	case op >= stelemFirst && op <= stelemLast, op == stelem:
+	case op >= il.StelemFirst && op <= il.StelemLast, op == il.Stelem:
 		w.pop()
 		w.element()
-	case op >= ldindFirst && op <= ldindRef, op == ldobj:
+	case op >= il.LdindFirst && op <= il.LdindRef, op == il.Ldobj:
 		w.push(w.indirect(w.pop()))
-	case op >= stindFirst && op <= stindLast, op == stindI, op == stobj:
+	case op >= il.StindFirst && op <= il.StindLast, op == il.StindI, op == il.Stobj:
 		w.pop()
 		fallthrough
-	case op == initobj:
+	case op == il.Initobj:
 		w.dereference(w.pop())
-	case op == unbox, op == unboxAny:
+	case op == il.Unbox, op == il.UnboxAny:
 		boxed := w.pop()
 		if w.token().Table() == metadata.TypeSpec { // a Nullable or a type parameter may take null
 			boxed = operand{text: boxed.text, neverNull: boxed.nullness() == isNotNull}
 		}
 		w.dereference(boxed)
-		w.push(operand{neverNull: op == unbox})
+		w.push(operand{neverNull: op == il.Unbox})
 	default:
 		return false
 	}
@@ -113,12 +113,12 @@ func (w *way) stepMemory(op il.Opcode) bool {
 
 func (w *way) stepOther(op il.Opcode) {
 	switch op {
-	case dup:
+	case il.Dup:
 		top := w.pop()
 		w.push(top)
 		w.push(top)
-	case castclass, convI8, convI, convU:
-	case call, callvirt, newobj:
+	case il.Castclass, il.ConvI8, il.ConvI, il.ConvU:
+	case il.Call, il.Callvirt, il.Newobj:
 		w.call(op)
 	default:
 		i := slices.IndexFunc(effects[:], func(e effect) bool { return e.first <= op && op <= e.last })
