@@ -93,3 +93,12 @@ type Thread struct {
 	// Pasted is nil for a thread of a core.
 	Pasted *PastedStack
 }
+
+// ThreadRole says what the runtime uses one of its own threads for.
+type ThreadRole string
+
+// The roles.
+const (
+	FinalizerThread         ThreadRole = "finalizer"
+	TieredCompilationThread ThreadRole = "tiered compilation"
+)

@@ -132,18 +132,18 @@ func TestThreadNames(t *testing.T) {
 			}
 			runtime, process, _ := attach(t, core)
 			var names []string
-			roles := map[managed.ThreadRole]int{}
+			roles := map[backtrace.ThreadRole]int{}
 			for _, thread := range process.Threads {
 				name, role := runtime.ThreadName(thread)
 				names, roles[role] = append(names, name), roles[role]+1
 				if known, listed := native[thread.ID]; listed && version != lab.Net3 { // it names no thread to the kernel
-					assert.Equal(t, known == ".NET Finalizer", role == managed.FinalizerThread, known)
-					assert.Equal(t, known == ".NET Tiered Com", role == managed.TieredCompilationThread, known)
+					assert.Equal(t, known == ".NET Finalizer", role == backtrace.FinalizerThread, known)
+					assert.Equal(t, known == ".NET Tiered Com", role == backtrace.TieredCompilationThread, known)
 					assert.True(t, name == "" || strings.HasPrefix(name, known), "%q is %q to the kernel", name, known)
 				}
 			}
 			assert.Contains(t, names, "Kassiererin Jördis, second shift")
-			assert.Equal(t, 1, roles[managed.FinalizerThread])
+			assert.Equal(t, 1, roles[backtrace.FinalizerThread])
 		})
 	})
 }

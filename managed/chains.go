@@ -207,7 +207,7 @@ func (s *search) mayInline(m *ilMethod) bool {
 	// A method that only throws is left as a call. Of handlers, .NET 10 is the first to inline any: a finally.
 	const firstWithFinally = 10
 	body, core := m.body(), s.code.runtime.core
-	if !body.Has(il.Ret) || body.Has(il.Leave, il.LeaveShort) && (!body.Has(il.Endfinally) || core != nil && core.Version().Major < firstWithFinally) {
+	if !body.Has(il.Ret) || body.Has(il.Leave, il.LeaveS) && (!body.Has(il.Endfinally) || core != nil && core.Version().Major < firstWithFinally) {
 		return false
 	}
 	return m.AlwaysInlined || m.size() < maxInlineSize

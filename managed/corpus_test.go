@@ -62,7 +62,7 @@ func TestCorpusEntryAndThreads(t *testing.T) {
 		assert.NotNil(t, r.core.ModuleNamed("System.Linq"))
 		finalizers := slices.DeleteFunc(slices.Clone(r.process.Threads), func(thread *backtrace.Thread) bool {
 			_, role := r.ThreadName(thread)
-			return role != FinalizerThread
+			return role != backtrace.FinalizerThread
 		})
 		assert.Len(t, finalizers, 1)
 	})

@@ -81,21 +81,11 @@ func (r *Runtime) ContextAt(a backtrace.Address) (backtrace.Registers, error) {
 	return clr.ReadContext(r.arch, r.memory, a)
 }
 
-// ThreadRole says what the runtime uses one of its own threads for.
-type ThreadRole string
-
-// The roles.
-const (
-	FinalizerThread         ThreadRole = "finalizer"
-	TieredCompilationThread ThreadRole = "tiered compilation"
-)
-
 // ThreadName returns a thread's Thread.Name and its role. Either may be empty, and both are in NativeAOT.
-func (r *Runtime) ThreadName(thread *backtrace.Thread) (string, ThreadRole) {
+func (r *Runtime) ThreadName(thread *backtrace.Thread) (string, backtrace.ThreadRole) {
 	record, _ := r.record(thread)
 	if record == nil {
 		return "", ""
 	}
-	name, role := r.core.ThreadName(record)
-	return name, map[clr.ThreadRole]ThreadRole{clr.Finalizer: FinalizerThread, clr.TieredCompiler: TieredCompilationThread}[role]
+	return r.core.ThreadName(record)
 }

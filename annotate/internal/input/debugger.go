@@ -38,7 +38,7 @@ func readNotes(path string) *backtrace.Process {
 		return nil
 	}
 	defer file.Close()
-	crash, err := core.Read(file, file.Size())
+	crash, err := core.Read(file.Reader, file.Size())
 	if err != nil {
 		return nil
 	}

@@ -64,7 +64,7 @@ func (y *Symbolizer) Stack(thread *backtrace.Thread, walk *unwind.Walk, options 
 		}
 	}
 	if len(walk.Frames) > 0 {
-		var role managed.ThreadRole
+		var role backtrace.ThreadRole
 		if stack.Name, role = y.Runtime.ThreadName(thread); stack.Name == "" && role != "" {
 			stack.Name = ".NET " + string(role)
 		}
