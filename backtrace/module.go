@@ -5,9 +5,12 @@ import (
 	"strings"
 )
 
+// VDSOPath stands for the path of the library that the kernel maps into every process.
+const VDSOPath = "[vdso]"
+
 // Module is a file that a process has mapped: a program, a library or an assembly.
 type Module struct {
-	// Path is as the crashed process knew it, or only a name. The vDSO is "[vdso]".
+	// Path is as the crashed process knew it, or only a name.
 	Path string
 	// Base is the address of the file's first byte, or 0 when unknown. Offsets in an ELF module count from
 	// here. An assembly may be mapped twice, so its addresses are best resolved through Mappings.

@@ -162,8 +162,7 @@ func TestModules(t *testing.T) {
 	header := make([]byte, 0x100)
 	copy(header, "MZ")
 	header[0x3c] = 0x80
-	copy(header[0x80:], "PE\x00\x00..\x00\x00\xef\xbe\xad\x0b")
-	binary.LittleEndian.PutUint16(header[0x80+24:], 0x10b) // PE32
+	copy(header[0x80:], "PE\x00\x00....\xef\xbe\xad\x0b") // with a count of sections that is damaged
 	binary.LittleEndian.PutUint32(header[0x80+80:], 0x2a000)
 	library := testkit.CoreLibrary(backtrace.X64, []byte{1})
 

@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
 
 // headSize is how many bytes tell the kinds apart.
@@ -53,7 +55,7 @@ func kindOf(head []byte) (kind, error) {
 		return pack, nil
 	case hasAt(head, 0, "MDMP\x93\xa7"):
 		return 0, errors.New("this is " + describeMinidump(head))
-	case isPE(head):
+	case pefile.Is(bytes.NewReader(head)):
 		return 0, errors.New("this is an assembly or a Windows program; " + expected + giveAsImage)
 	}
 	for _, l := range lookalikes {
@@ -69,7 +71,7 @@ func IsImage(data io.ReaderAt) bool {
 	head := make([]byte, headSize)
 	n, _ := data.ReadAt(head, 0) // reading it as an input will say what is wrong
 	head = head[:n]
-	return hasAt(head, 0, elf.ELFMAG) && isProgram(head) || isPE(head) || hasAt(head, 0, pdbMagic)
+	return hasAt(head, 0, elf.ELFMAG) && isProgram(head) || pefile.Is(bytes.NewReader(head)) || hasAt(head, 0, pdbMagic)
 }
 
 func hasAt(head []byte, offset int64, magic string) bool {
@@ -82,12 +84,6 @@ func isProgram(head []byte) bool {
 	}
 	kind := elf.Type(binary.LittleEndian.Uint16(head[elf.EI_NIDENT:]))
 	return kind == elf.ET_EXEC || kind == elf.ET_DYN || kind == elf.ET_REL
-}
-
-func isPE(head []byte) bool {
-	const headerPointerAt = 0x3c
-	return hasAt(head, 0, "MZ") && len(head) >= headerPointerAt+4 &&
-		hasAt(head, int64(binary.LittleEndian.Uint32(head[headerPointerAt:])), "PE\x00\x00")
 }
 
 // describeMinidump tells Windows' minidumps from those that Breakpad and Crashpad write elsewhere. The head has the

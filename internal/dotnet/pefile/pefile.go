@@ -80,14 +80,38 @@ func Open(r io.ReaderAt) (*File, error) { return open(r, false) }
 // OpenMapped reads the headers of an image laid out by RVA. Offset 0 of r is the image's base.
 func OpenMapped(r io.ReaderAt) (*File, error) { return open(r, true) }
 
-func open(r io.ReaderAt, mapped bool) (*File, error) {
-	c := cursor.At(r, 0)
-	if c.U16() != dosMagic {
-		return nil, ErrNotPE
+// atHeader returns a cursor after the PE signature. A file that ends before it may be one that is cut short.
+func atHeader(r io.ReaderAt) (c *cursor.Cursor, mayBePE bool) {
+	if c = cursor.At(r, 0); c.U16() != dosMagic {
+		return c, false
 	}
 	c.MoveTo(0x3c)
 	c.MoveTo(int64(c.U32()))
-	if c.U32() != peMagic && c.Err() == nil {
+	return c, c.U32() == peMagic || c.Err() != nil
+}
+
+// Is reports whether r has both signatures of a PE file.
+func Is(r io.ReaderAt) bool {
+	c, mayBePE := atHeader(r)
+	return mayBePE && c.Err() == nil
+}
+
+// ReadID returns an image's ID, or "". It reads no other field, so it serves where the headers are damaged.
+func ReadID(r io.ReaderAt) string {
+	c, mayBePE := atHeader(r)
+	var f File
+	c.Skip(4)
+	f.Timestamp = c.U32()
+	c.Skip(68)
+	if f.ImageSize = c.U32(); !mayBePE || c.Err() != nil {
+		return ""
+	}
+	return f.ID()
+}
+
+func open(r io.ReaderAt, mapped bool) (*File, error) {
+	c, mayBePE := atHeader(r)
+	if !mayBePE {
 		return nil, ErrNotPE
 	}
 	f := &File{source: r, mapped: mapped}

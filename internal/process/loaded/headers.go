@@ -7,12 +7,8 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
-	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
-
-// VDSOPath stands for the path of the library that the kernel maps into every process.
-const VDSOPath = "[vdso]"
 
 // maxMappingsOfLoad is many times what a loader and mprotect make of one library.
 const maxMappingsOfLoad = 256
@@ -41,7 +37,7 @@ func ModuleAt(m backtrace.Memory, path string, base, page backtrace.Address) *ba
 
 // VDSO makes a module of the kernel's library, which is mapped flat at the start of a range.
 func VDSO(m backtrace.Memory, within backtrace.Range) *backtrace.Module {
-	module := &backtrace.Module{Path: VDSOPath, Base: within.Start}
+	module := &backtrace.Module{Path: backtrace.VDSOPath, Base: within.Start}
 	if image, err := elffile.Open(memory.ReaderAt(m, within.Start)); err == nil {
 		module.ID = image.BuildID()
 		// createdump joins neighbours that have the same permissions. The section headers come last.
@@ -97,13 +93,4 @@ func countLoaded(m backtrace.Memory, mappings []backtrace.Mapping) int {
 		return 0
 	}
 	return count
-}
-
-// assemblyID returns the identity in the PE headers at base, or "".
-func assemblyID(m backtrace.Memory, base backtrace.Address) string {
-	file, err := pefile.OpenMapped(memory.ReaderAt(m, base))
-	if err != nil {
-		return ""
-	}
-	return file.ID()
 }

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
+	"github.com/stackstitch/stackstitch/internal/process/memory"
 	"github.com/stackstitch/stackstitch/internal/text/anyof"
 )
 
@@ -120,7 +122,7 @@ func identify(m backtrace.Memory, module *backtrace.Module) {
 		module.Base = cmp.Or(module.Base, base)
 		image := imageAt(m, base)
 		if image == nil {
-			module.ID = cmp.Or(module.ID, assemblyID(m, base))
+			module.ID = cmp.Or(module.ID, pefile.ReadID(memory.ReaderAt(m, base)))
 			continue
 		}
 		module.ID = cmp.Or(module.ID, image.BuildID())
