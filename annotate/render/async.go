@@ -65,7 +65,7 @@ func (p *page) htmlAsyncStacks() (stacks []htmlStack) {
 	open := 0
 	for i := range p.AsyncStacks[:min(len(p.AsyncStacks), p.limits.items)] {
 		stack := &p.AsyncStacks[i]
-		shown := htmlStack{ID: "async-" + strconv.Itoa(i), Heading: asyncHeading(stack), Rows: p.htmlTrace(stack.Frames), After: htmlPhrases(asyncNotes(stack)...)}
+		shown := htmlStack{ID: "async-" + strconv.Itoa(i), Heading: asyncHeading(stack), Rows: p.htmlTrace(stack.Frames), After: asyncNotes(stack)}
 		if shown.Open = open < mostAsyncStacks && concernsApplication(stack); shown.Open {
 			open++
 		}
@@ -95,7 +95,7 @@ func (p *page) asyncStack(stack *report.AsyncStack) {
 		lead = "awaited by "
 	}
 	for _, note := range asyncNotes(stack) {
-		p.line(gutter, p.paint(note.style, note.text))
+		p.line(gutter, p.paint(note.Style, note.Text))
 	}
 }
 

@@ -64,8 +64,8 @@ func (p *page) where(f *report.Frame) string {
 
 // phrase is a few words in one style.
 type phrase struct {
-	style style
-	text  string
+	Style style
+	Text  string
 }
 
 var doubts = map[report.FoundBy]string{
@@ -186,7 +186,7 @@ func (p *page) transition(t report.Transition) phrase {
 	if p.verbose || p.finds(report.CFIMismatch) {
 		purpose += " (" + record + ")"
 	}
-	return phrase{cyan, purpose}
+	return phrase{accent, purpose}
 }
 
 // breaks are the findings that are drawn across the table, below their frame.
@@ -240,21 +240,21 @@ func (p *page) reference(ref report.GCRef) phrase {
 	location := p.name(ref.Location)
 	described := phrase{faint, "ref " + location + spaces(locationWidth-widthOf(location)) + " = "}
 	if ref.Value == nil {
-		described.text += "unknown"
+		described.Text += "unknown"
 	} else {
-		described.text += ref.Value.String()
+		described.Text += ref.Value.String()
 	}
 	if ref.Type != "" {
-		described.text += " " + p.name(ref.Type)
+		described.Text += " " + p.name(ref.Type)
 	}
 	if ref.Interior {
-		described.text += " (interior)"
+		described.Text += " (interior)"
 	}
 	if ref.Pinned {
-		described.text += " (pinned)"
+		described.Text += " (pinned)"
 	}
 	if ref.Bad {
-		described = phrase{alarm, described.text + " (not a valid object)"}
+		described = phrase{alarm, described.Text + " (not a valid object)"}
 	}
 	return described
 }

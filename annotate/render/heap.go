@@ -85,7 +85,7 @@ type htmlHeap struct {
 	Heading string
 	// Largest are the types that text shows too.
 	Largest, Others []htmlHeapType
-	Path            []htmlPhrase
+	Path            []phrase
 }
 
 type htmlHeapType struct {
@@ -102,5 +102,5 @@ func (p *page) htmlHeap() *htmlHeap {
 		types = append(types, htmlHeapType{bytesize.Words(t.Bytes), english.Number(t.Count), p.name(t.Display), t.Bytes, p.Heap.Bytes})
 	}
 	shown := min(len(types), mostTypes)
-	return &htmlHeap{heapHeading(p.Heap), types[:shown], types[shown:], htmlPhrases(p.rootPath()...)}
+	return &htmlHeap{heapHeading(p.Heap), types[:shown], types[shown:], p.rootPath()}
 }

@@ -34,7 +34,7 @@ type htmlReport struct {
 type htmlStack struct {
 	ID, Heading, Note string
 	Open              bool
-	Before, After     []htmlPhrase
+	Before, After     []phrase
 	Rows              []htmlRow
 	Exceptions        []htmlException
 }
@@ -47,17 +47,6 @@ type htmlException struct {
 type htmlFinding struct {
 	Code, Circumstances, Message, Next, Commands string
 	IsCause                                      bool
-}
-
-type htmlPhrase struct{ Class, Text string }
-
-var classes = map[style]string{bold: "bold", faint: "faint", alarm: "alarm", caution: "caution", cyan: "accent"}
-
-func htmlPhrases(phrases ...phrase) (all []htmlPhrase) {
-	for _, words := range phrases {
-		all = append(all, htmlPhrase{classes[words.style], words.text})
-	}
-	return all
 }
 
 func writeHTML(w io.Writer, r *report.Report, options Options) error {
@@ -104,20 +93,20 @@ func stackID(thread int) string { return "stack-" + strconv.Itoa(thread) }
 func (p *page) htmlStack(group alike) htmlStack {
 	thread := group[0]
 	t := &p.Threads[thread]
-	stack := htmlStack{ID: stackID(thread), Heading: p.heading(thread), After: htmlPhrases(p.ending(t))}
+	stack := htmlStack{ID: stackID(thread), Heading: p.heading(thread), After: []phrase{p.ending(t)}}
 	if len(group) > 1 {
 		stack.Note = "and " + english.Count(len(group)-1, "more thread") + " "
-		stack.Before = htmlPhrases(phrase{faint, p.twins(group[1:], p.limits.items)})
+		stack.Before = []phrase{{faint, p.twins(group[1:], p.limits.items)}}
 	}
 	if words := p.wait(t); words != "" {
-		stack.Before = append(stack.Before, htmlPhrases(phrase{caution, words})...)
+		stack.Before = append(stack.Before, phrase{caution, words})
 	}
 	if own := slices.IndexFunc(t.Frames, isApplications); own >= 0 {
 		name, _ := p.title(&t.Frames[own])
 		stack.Note += "in " + name
 	}
 	if registers := p.registers(t); registers != "" && len(t.Frames) <= 1 {
-		stack.After = append(stack.After, htmlPhrase{"faint", "Registers: " + registers})
+		stack.After = append(stack.After, phrase{faint, "Registers: " + registers})
 	}
 	for _, s := range p.spans(thread) {
 		row := p.htmlSpan(thread, s)
@@ -141,12 +130,8 @@ func (p *page) htmlStack(group alike) htmlStack {
 
 func (p *page) htmlFinding(i int) htmlFinding {
 	f := &p.findings[i]
-	var commands []string
-	for _, command := range p.commands(f) {
-		commands = append(commands, command.text)
-	}
 	return htmlFinding{
 		Code: p.name(string(f.Code)), Circumstances: p.circumstances(f), IsCause: f.Code.IsCause(),
-		Message: p.sentence(f.Message), Next: p.sentence(f.Next), Commands: strings.Join(commands, "\n"),
+		Message: p.sentence(f.Message), Next: p.sentence(f.Next), Commands: p.script(f),
 	}
 }

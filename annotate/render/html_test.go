@@ -34,7 +34,7 @@ func TestParallelStacksShareTheirOuterCalls(t *testing.T) {
 	p := newPage(&report.Report{Threads: []report.Thread{thread(1, "Shop.Pay"), thread(2, "Shop.Ship"), thread(3, "Shop.Pay")}}, generous, false)
 	groups, _ := p.stacks()
 	box := func(heading, stack, call string) htmlBox {
-		return htmlBox{Heading: heading, Stack: stack, Calls: []htmlPhrase{{"bold", call}}}
+		return htmlBox{Heading: heading, Stack: stack, Calls: []phrase{{"bold", call}}}
 	}
 	assert.Equal(t, []htmlBranch{{box("3 threads", "", "Shop.Work · Shop.cs:1"), []htmlBranch{
 		{Box: box("2 threads", "stack-0", "Shop.Pay · Shop.cs:2")}, {Box: box("Thread 2", "stack-1", "Shop.Ship · Shop.cs:2")},

@@ -14,13 +14,13 @@ import (
 type htmlRow struct {
 	Number string
 
-	Fold *htmlPhrase
+	Fold *phrase
 	Rows []htmlRow
 	Rest string
 
 	Class, Kind, Name, Parameters, Where string
 	Open                                 bool
-	Above, Remarks, Details, Below       []htmlPhrase
+	Above, Remarks, Details, Below       []phrase
 	Facts                                []htmlFact
 	Findings                             []htmlFinding
 }
@@ -35,9 +35,9 @@ func (p *page) htmlSpan(thread int, s span) htmlRow {
 	if s.fold == unfolded {
 		return p.htmlFrame(t.Frames, s.start, report.Place{Thread: thread, Frame: s.start})
 	}
-	row := htmlRow{Number: strconv.Itoa(s.start), Fold: &htmlPhrase{"faint", p.summary(t, s)}}
+	row := htmlRow{Number: strconv.Itoa(s.start), Fold: &phrase{faint, p.summary(t, s)}}
 	if s.fold == recursion {
-		row.Fold.Class = "caution"
+		row.Fold.Style = caution
 	}
 	frames, rest := first(p, t.Frames[s.start:s.end], p.limits.items, "frame")
 	for i := range frames {
@@ -56,7 +56,7 @@ func (p *page) htmlTrace(frames []report.Frame) (rows []htmlRow) {
 		}
 	}
 	if rest != "" {
-		rows = append(rows, htmlRow{Fold: &htmlPhrase{"faint", rest}, Rest: "--format json has them."})
+		rows = append(rows, htmlRow{Fold: &phrase{faint, rest}, Rest: "--format json has them."})
 	}
 	return rows
 }
@@ -65,7 +65,7 @@ func (p *page) htmlFrame(frames []report.Frame, i int, at report.Place) htmlRow 
 	f := &frames[i]
 	row := htmlRow{
 		Number: strconv.Itoa(i), Kind: p.name(kindOf(f)), Where: p.where(f), Facts: p.facts(f),
-		Above: htmlPhrases(p.before(frames, i)...), Remarks: htmlPhrases(p.marks(f, at)...), Details: htmlPhrases(p.details(f, at)...), Below: htmlPhrases(p.after(at)...),
+		Above: p.before(frames, i), Remarks: p.marks(f, at), Details: p.details(f, at), Below: p.after(at),
 	}
 	row.Name, row.Parameters = p.title(f)
 	if isApplications(*f) {

@@ -11,7 +11,7 @@ import (
 type htmlBox struct {
 	Heading, Stack string
 	Failed         bool
-	Calls          []htmlPhrase
+	Calls          []phrase
 }
 
 // htmlBranch is the calls that some threads share, and the ways in which they go on.
@@ -96,14 +96,14 @@ func (p *page) branch(way []strand) htmlBranch {
 }
 
 // calls names the application's frames and the last one, and counts the runs between them.
-func (p *page) calls(frames []*report.Frame) (calls []htmlPhrase) {
+func (p *page) calls(frames []*report.Frame) (calls []phrase) {
 	var run []report.Frame
-	add := func(f *report.Frame, class string) {
+	add := func(f *report.Frame, s style) {
 		name, _ := p.title(f)
 		if f.Line > 0 {
 			name += dot + p.where(f)
 		}
-		calls = append(calls, htmlPhrase{class, name})
+		calls = append(calls, phrase{s, name})
 	}
 	lastNamed := len(frames) - 1
 	for lastNamed >= 0 && (nameOf(frames[lastNamed]) == "" || frames[lastNamed].Owner == report.System) {
@@ -111,9 +111,9 @@ func (p *page) calls(frames []*report.Frame) (calls []htmlPhrase) {
 	}
 	flush := func() {
 		if len(run) == 1 {
-			add(&run[0], "faint")
+			add(&run[0], faint)
 		} else if len(run) > 1 {
-			calls = append(calls, htmlPhrase{"faint", "… " + english.Count(len(run), "frame") + p.modulesOf(run)})
+			calls = append(calls, phrase{faint, "… " + english.Count(len(run), "frame") + p.modulesOf(run)})
 		}
 		run = nil
 	}
@@ -121,10 +121,10 @@ func (p *page) calls(frames []*report.Frame) (calls []htmlPhrase) {
 		switch {
 		case isApplications(*f):
 			flush()
-			add(f, "bold")
+			add(f, bold)
 		case i == lastNamed:
 			flush()
-			add(f, "")
+			add(f, plain)
 		default:
 			run = append(run, *f)
 		}

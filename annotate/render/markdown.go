@@ -106,12 +106,8 @@ func (p *page) markdownHead(open []alike) string {
 		if f.Next != "" {
 			p.line("**Next:** ", prose(p.sentence(f.Next)), "\n")
 		}
-		var commands []string
-		for _, command := range p.commands(f) {
-			commands = append(commands, command.text)
-		}
-		if len(commands) > 0 {
-			p.line(escape.Fenced(strings.Join(commands, "\n")))
+		if len(f.Commands) > 0 {
+			p.line(escape.Fenced(p.script(f)))
 		}
 	}
 	if rest != "" {

@@ -115,24 +115,26 @@ func first[T any](p *page, items []T, limit int, noun string) (shown []T, rest s
 	return items[:limit], "… and " + english.Count(len(items)-limit, "more "+noun)
 }
 
-// style is the parameters of an ANSI escape sequence.
+// style is how words are stressed. Its value is their class in HTML.
 type style string
 
 const (
 	plain   style = ""
-	bold    style = "1"
-	faint   style = "2"
-	alarm   style = "1;31"
-	green   style = "32"
-	caution style = "33"
-	cyan    style = "36"
+	bold    style = "bold"
+	faint   style = "faint"
+	alarm   style = "alarm"
+	green   style = "green"
+	caution style = "caution"
+	accent  style = "accent"
 )
+
+var ansiCodes = map[style]string{bold: "1", faint: "2", alarm: "1;31", green: "32", caution: "33", accent: "36"}
 
 func (p *page) paint(s style, text string) string {
 	if !p.colour || s == plain || text == "" {
 		return text
 	}
-	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
+	return "\x1b[" + ansiCodes[s] + "m" + text + "\x1b[0m"
 }
 
 // widthOf counts a terminal's cells, alike in every locale. Nearly all text is ASCII, which needs no tables.

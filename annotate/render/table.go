@@ -129,7 +129,7 @@ func (p *page) join(remarks []phrase) (painted string, width int) {
 	const separator = "; "
 	parts := make([]string, len(remarks))
 	for i, remark := range remarks {
-		parts[i], width = p.paint(remark.style, remark.text), width+widthOf(remark.text)
+		parts[i], width = p.paint(remark.Style, remark.Text), width+widthOf(remark.Text)
 	}
 	return strings.Join(parts, separator), width + len(separator)*(len(parts)-1)
 }
@@ -137,16 +137,16 @@ func (p *page) join(remarks []phrase) (painted string, width int) {
 func (p *page) rules(c columns, rules []phrase) {
 	indent := len(gutter) + c.number + len(gutter)
 	for _, rule := range rules {
-		if rule.text != "" {
-			p.hang(spaces(indent), indent, phrase{rule.style, "── " + rule.text + " ──"})
+		if rule.Text != "" {
+			p.hang(spaces(indent), indent, phrase{rule.Style, "── " + rule.Text + " ──"})
 		}
 	}
 }
 
 // hang writes words after lead, which is indent cells wide, and indents further what does not fit on the line.
 func (p *page) hang(lead string, indent int, words phrase) {
-	for _, line := range wrap(words.text, p.width-indent-len(gutter)) {
-		p.line(lead, p.paint(words.style, line))
+	for _, line := range wrap(words.Text, p.width-indent-len(gutter)) {
+		p.line(lead, p.paint(words.Style, line))
 		lead = spaces(indent) + gutter
 	}
 }

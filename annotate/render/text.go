@@ -180,10 +180,19 @@ func (p *page) finding(i int) {
 		p.paragraph(indent, plain, "Next: "+p.sentence(f.Next))
 	}
 	for _, command := range p.commands(f) {
-		p.line(indent, indent, p.paint(command.style, command.text))
+		p.line(indent, indent, p.paint(command.Style, command.Text))
 	}
 }
 
 func (p *page) commands(f *report.Finding) []phrase {
-	return each(p, f.Commands, "command", func(command string) phrase { return phrase{cyan, p.sentence(command)} })
+	return each(p, f.Commands, "command", func(command string) phrase { return phrase{accent, p.sentence(command)} })
+}
+
+// script returns a finding's commands as one block.
+func (p *page) script(f *report.Finding) string {
+	var lines []string
+	for _, command := range p.commands(f) {
+		lines = append(lines, command.Text)
+	}
+	return strings.Join(lines, "\n")
 }

@@ -156,7 +156,7 @@ func (p *page) stack(group alike) {
 	}
 	p.table(group[0])
 	ending := p.ending(t)
-	p.paragraph(gutter, ending.style, ending.text)
+	p.paragraph(gutter, ending.Style, ending.Text)
 	if len(t.Frames) <= 1 && isPasted(t) && len(t.Registers) > 0 { // they are all there is to see of a register dump
 		p.paragraph(gutter+"Registers: ", faint, p.registers(t))
 	}

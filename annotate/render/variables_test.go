@@ -12,7 +12,7 @@ import (
 
 func variableLines(values bool, variables ...backtrace.Variable) (lines []string) {
 	for _, line := range newPage(&report.Report{Values: values}, generous, false).variables(&report.Frame{Variables: variables}) {
-		lines = append(lines, line.text)
+		lines = append(lines, line.Text)
 	}
 	return lines
 }
