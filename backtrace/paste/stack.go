@@ -201,7 +201,7 @@ func kindOf(frame *backtrace.Frame) backtrace.FrameKind {
 // isAnonymous reports whether path names memory that no file lies behind, such as the JIT's.
 func isAnonymous(path string) bool {
 	if anyof.HasPrefix(path, "[", "<") { // but a reporter may have put [redacted] for a folder
-		return path != "[vdso]" && !anyof.Contains(path, "]/", ">/")
+		return path != backtrace.VDSOPath && !anyof.Contains(path, "]/", ">/")
 	}
 	// A program or library may be run from a file in memory, too.
 	if anyof.HasPrefix(path, "/memfd:", "memfd:") {

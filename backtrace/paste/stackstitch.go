@@ -243,7 +243,7 @@ func readOwnCells(frame *backtrace.Frame, cells string) {
 		case frame.File != "" || frame.Module != "" || strings.ContainsAny(cell, " ="):
 		case isLocation:
 			frame.File, frame.Line = file, line
-		case anyof.Contains(cell, ".so", ".dll", ".exe", ".dylib", "[vdso]"):
+		case anyof.Contains(cell, ".so", ".dll", ".exe", ".dylib", backtrace.VDSOPath):
 			frame.Module = cell
 		}
 	}

@@ -161,7 +161,7 @@ func (f textField) omitted(shown shownText, masker *redact.Masker) string {
 	switch {
 	case f.kind == symbol || shown.has(text) || f.kind == private && new(address).UnmarshalText([]byte(text)) == nil && strings.HasPrefix(text, "0x"):
 		return text
-	case f.kind == path && (shown.has(name) || backtrace.IsAssembly(name) || strings.Contains(name, ".so") || name == "[vdso]"):
+	case f.kind == path && (shown.has(name) || backtrace.IsAssembly(name) || strings.Contains(name, ".so") || name == backtrace.VDSOPath):
 		return name
 	}
 	return shown.quotedStart(text)

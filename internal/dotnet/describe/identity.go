@@ -21,8 +21,9 @@ type Identity struct {
 	MVIDOffset int64
 	// Arch is empty unless the file has ReadyToRun code.
 	Arch backtrace.Arch
-	// Sections is empty for a Portable PDB.
-	Sections []pefile.Section
+	// Sections and Directories are empty for a Portable PDB.
+	Sections    []pefile.Section
+	Directories []pefile.Range
 }
 
 // Identify reads the identity of a PE file or a Portable PDB.
@@ -34,7 +35,7 @@ func Identify(r io.ReaderAt) (Identity, error) {
 	if err != nil {
 		return Identity{}, err
 	}
-	identity := Identity{ID: file.ID(), Sections: file.Sections}
+	identity := Identity{ID: file.ID(), Sections: file.Sections, Directories: file.Directories[:]}
 	// The headers identify a file that is damaged further on; whoever reads those parts reports the damage.
 	if header, _ := file.ReadyToRunHeader(); header != 0 {
 		identity.Arch = file.Arch

@@ -30,6 +30,10 @@ func TestIdentify(t *testing.T) {
 			{RVA: 66048, VirtualSize: 22791, Offset: 512, FileSize: 23040}, {RVA: 220160, VirtualSize: 7830, Offset: 23552, FileSize: 8192, Writable: true},
 			{RVA: 359424, VirtualSize: 372, Offset: 31744, FileSize: 512},
 		},
+		Directories: []pefile.Range{
+			2: {RVA: 0x10200, Size: 0x4c4}, 3: {RVA: 0x36aec, Size: 0x36c}, 5: {RVA: 0x57c00, Size: 0x174}, 6: {RVA: 0x10838, Size: 0x54},
+			14: {RVA: 0x106c8, Size: 0x48}, 15: {},
+		},
 	}, identifyFixture(t, "r2r/Crasher.dll"))
 
 	il := identifyFixture(t, "il/Crasher.dll")

@@ -33,7 +33,7 @@ func (h *header) modules(m backtrace.Memory, regions []backtrace.Region) []*back
 	vdso := h.Auxv["AT_SYSINFO_EHDR"]
 	for _, l := range h.Libraries {
 		switch {
-		case l.Path == loaded.VDSOPath:
+		case l.Path == backtrace.VDSOPath:
 			vdso = cmp.Or(vdso, l.Base)
 		case strings.HasPrefix(l.Path, "/"):
 			modules = append(modules, l.module(m))

@@ -15,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/process/loaded"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
 	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
@@ -125,7 +124,7 @@ func TestModulesAreThoseOfACore(t *testing.T) {
 		h := header{Debugger: "gdb", Arch: "i386", Threads: []thread{{ID: 1}}}
 		var want []*backtrace.Module
 		for _, m := range dumped.Modules {
-			if m.Path == loaded.VDSOPath {
+			if m.Path == backtrace.VDSOPath {
 				continue
 			}
 			want = append(want, m)

@@ -41,7 +41,7 @@ func (t target) checkAssembly(m *backtrace.Module, file backtrace.File, identity
 	// The table of functions is never written to, though it may lie in the writable section. It changes with the
 	// size or order of any method, but not with their lines. One assembly that is precompiled in two ways keeps its identity.
 	identified := m.ID != "" || c.agreed > 0
-	offset, size := directory(file, functionTable)
+	offset, size := directory(identity, functionTable)
 	for at := int64(0); at < size; at += tableStep {
 		if c.differs(offset+at, min(size-at, tableStep)) {
 			return mismatch("its table of compiled methods is not the one in the dump")
@@ -58,7 +58,7 @@ func (t target) checkAssembly(m *backtrace.Module, file backtrace.File, identity
 		return badLayout
 	}
 
-	if c.readOnlyPagesDiffer(identity.Sections) {
+	if c.readOnlyPagesDiffer(identity) {
 		return mismatch("its contents differ from the pages of it in the dump")
 	}
 	if sameFunctions {
@@ -116,11 +116,11 @@ func (c *comparison) differs(offset, size int64) bool {
 }
 
 // readOnlyPagesDiffer samples the start, middle and end of each read-only section, but for relocated pages.
-func (c *comparison) readOnlyPagesDiffer(sections []pefile.Section) bool {
-	for _, s := range sections {
+func (c *comparison) readOnlyPagesDiffer(identity describe.Identity) bool {
+	for _, s := range identity.Sections {
 		size := min(loadedSize(s), sampleSize)
 		for _, at := range []int64{0, (loadedSize(s) - size) / 2, loadedSize(s) - size} {
-			if !s.Writable && c.differs(s.Offset+at, size) && !isRelocated(c.file, int64(s.RVA)+at, size) {
+			if !s.Writable && c.differs(s.Offset+at, size) && !isRelocated(c.file, identity, int64(s.RVA)+at, size) {
 				return true
 			}
 		}
@@ -129,9 +129,9 @@ func (c *comparison) readOnlyPagesDiffer(sections []pefile.Section) bool {
 }
 
 // isRelocated reports whether the loader may have patched any of size bytes at rva.
-func isRelocated(file backtrace.File, rva, size int64) bool {
+func isRelocated(file backtrace.File, identity describe.Identity, rva, size int64) bool {
 	const blockHeaderSize, reach = 8, elffile.SmallestPage + 8 // a block patches a page, and its last word may stick out
-	offset, length := directory(file, relocationTable)
+	offset, length := directory(identity, relocationTable)
 	c := cursor.At(file, offset)
 	for range maxRelocatedPages {
 		if c.Offset() >= offset+length {
@@ -147,13 +147,11 @@ func isRelocated(file backtrace.File, rva, size int64) bool {
 }
 
 // directory returns where in a PE file one of its tables lies. The size is 0 if there is none.
-func directory(file backtrace.File, entry int) (offset, size int64) {
-	if pe, err := pefile.Open(file); err == nil {
-		table := pe.Directories[entry]
-		for _, s := range pe.Sections {
-			if at := int64(table.RVA) - int64(s.RVA); at >= 0 && at+int64(table.Size) <= int64(s.FileSize) {
-				return s.Offset + at, int64(table.Size)
-			}
+func directory(identity describe.Identity, entry int) (offset, size int64) {
+	table := identity.Directories[entry]
+	for _, s := range identity.Sections {
+		if at := int64(table.RVA) - int64(s.RVA); at >= 0 && at+int64(table.Size) <= int64(s.FileSize) {
+			return s.Offset + at, int64(table.Size)
 		}
 	}
 	return 0, 0

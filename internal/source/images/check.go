@@ -129,7 +129,7 @@ func sonameOf(file backtrace.File) string {
 
 // hasOnlyCodeMapping reports whether m is known from the dynamic linker's list alone, without its headers.
 func (t target) hasOnlyCodeMapping(m *backtrace.Module) bool {
-	return t.can.Emulated && m.ID == "" && len(m.Mappings) == 1 && m.Path != vdsoPath
+	return t.can.Emulated && m.ID == "" && len(m.Mappings) == 1 && m.Path != backtrace.VDSOPath
 }
 
 // completeMappings adds the segments after the first.

@@ -108,7 +108,7 @@ func (f *Finder) debugFile(m *backtrace.Module, want backtrace.Companion) backtr
 	}
 	names = append(names, m.Name()+".dbg", m.Name()+".debug")
 	request := fetch.Request{Kind: fetch.DebugFile, Name: m.Name(), ID: want.ID}
-	if m.Path == vdsoPath {
+	if m.Path == backtrace.VDSOPath {
 		request.ID = "" // it has its symbols in it
 	}
 	return f.first(f.near(m, want.ID, names...), func(opened *file) error { return checkDebugFile(opened, want) }, request)

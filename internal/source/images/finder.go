@@ -72,7 +72,7 @@ func New(process *backtrace.Process, options Options) *Finder {
 // Image implements backtrace.Images.
 func (f *Finder) Image(m *backtrace.Module) backtrace.Image {
 	return f.images.Get(m, func() backtrace.Image {
-		if m.Path == vdsoPath {
+		if m.Path == backtrace.VDSOPath {
 			return f.vdso(m)
 		}
 		image := f.search(m)
@@ -88,8 +88,6 @@ func (f *Finder) Image(m *backtrace.Module) backtrace.Image {
 		return image
 	})
 }
-
-const vdsoPath = "[vdso]"
 
 func (f *Finder) vdso(m *backtrace.Module) backtrace.Image {
 	if parts := f.partsInDump(m); parts != nil {

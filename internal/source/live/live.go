@@ -225,7 +225,7 @@ func (p *Process) readMappings() error {
 	for row := range parseMaps(string(text)) {
 		if path, isInside := strings.CutPrefix(row.Path, p.chroot+"/"); isInside {
 			row.Path = "/" + path
-		} else if row.Path == loaded.VDSOPath {
+		} else if row.Path == backtrace.VDSOPath {
 			vdso = row.Range
 		}
 		if p.Regions, files = append(p.Regions, row.region()), append(files, row.Mapping); row.region().Read && !row.isDevice() {
