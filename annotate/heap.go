@@ -8,7 +8,7 @@ import (
 	"github.com/stackstitch/stackstitch/annotate/internal/symbolize"
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
-	"github.com/stackstitch/stackstitch/managed"
+	"github.com/stackstitch/stackstitch/backtrace"
 )
 
 // heapSource gives triage what it asks for of the heap, named and classified. The first process is the core's, if
@@ -20,7 +20,7 @@ func heapSource(ctx context.Context, symbolizers []*symbolize.Symbolizer, option
 	}
 	y := symbolizers[0]
 	source.Target = y.Target
-	source.Count = func() managed.Heap { return y.Heap(ctx) }
+	source.Count = func() backtrace.Heap { return y.Heap(ctx) }
 	source.AsyncStacks = func() callstack.AsyncStacks {
 		found := y.AsyncStacks(ctx)
 		classify.AsyncStacks(y.Target, found.Stacks, options.InApp)
@@ -36,7 +36,7 @@ func heapSource(ctx context.Context, symbolizers []*symbolize.Symbolizer, option
 	return source
 }
 
-func heapOf(heap *managed.Heap) *report.Heap {
+func heapOf(heap *backtrace.Heap) *report.Heap {
 	if heap == nil || len(heap.Types) == 0 {
 		return nil
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/e2e/lab"
 	"github.com/stackstitch/stackstitch/internal/source/images"
@@ -158,12 +159,13 @@ func TestWhoseAssembly(t *testing.T) {
 	check := func(t *testing.T, core string) {
 		runtime, _, _ := attach(t, core)
 		assert.Equal(t, "Crasher.dll", runtime.EntryAssembly())
-		library, _ := runtime.LibraryOf("Crasher.dll")
-		assert.Equal(t, managed.Library{Name: "Crasher/1.0.0", Kind: managed.Project}, library)
+		assert.Equal(t, managed.Project, runtime.LibraryOf("Crasher.dll"))
 		frames := expectCalls(t, crashedThread(t, stitch(t, core)), call{".ToArray", ""}, call{"Main", ""})
-		linq := runtime.CodeAt(*frames[0].PC - 1).Provenance()
-		assert.Equal(t, managed.Provenance{Company: "Microsoft Corporation"}, linq)
-		assert.Equal(t, managed.Provenance{HasPDB: true}, runtime.CodeAt(*frames[1].PC-1).Provenance())
+		provenance := func(f report.Frame) managed.Provenance {
+			return runtime.CodeAt(*f.PC - 1).Position(backtrace.X64.ReturnPC(*f.PC)).Provenance
+		}
+		assert.Equal(t, managed.Provenance{Company: "Microsoft Corporation"}, provenance(frames[0]))
+		assert.Equal(t, managed.Provenance{HasPDB: true}, provenance(frames[1]))
 	}
 	t.Run("single file", func(t *testing.T) {
 		check(t, lab.Capture{Core: true}.Crash(t, lab.Bundle{Compressed: true}.SingleFile(t, program), pinvoke.name).Core(t))

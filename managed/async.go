@@ -11,15 +11,6 @@ import (
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 )
 
-// Await is the place where an async method is suspended.
-type Await struct {
-	// Position is in the MoveNext of its state machine, if it has one.
-	Position
-	Provenance Provenance
-	// Image is the file that the method comes from, or nil.
-	Image *backtrace.Module
-}
-
 var awaitedKinds = map[clr.Awaited]backtrace.Awaited{
 	clr.AwaitsTask: backtrace.AwaitsTask, clr.AwaitsWork: backtrace.AwaitsWork, clr.AwaitsTimer: backtrace.AwaitsTimer, clr.AwaitsForever: backtrace.AwaitsForever,
 	clr.AwaitsSemaphore: backtrace.AwaitsSemaphore, clr.AwaitsChannel: backtrace.AwaitsChannel, clr.AwaitsIO: backtrace.AwaitsIO,
@@ -28,8 +19,9 @@ var awaitedKinds = map[clr.Awaited]backtrace.Awaited{
 // AsyncStack is a chain of suspended async methods, each of which awaits the one before.
 type AsyncStack struct {
 	// Count is how many chains are alike.
-	Count  int
-	Awaits []*Await
+	Count int
+	// Awaits are in the MoveNext of their state machines, where they have one.
+	Awaits []*Position
 	// Awaited is what the first waits for.
 	Awaited backtrace.Awaited
 	// Blocks is set when a thread waits for one of the methods to end. Cut is set when the chain goes on.
@@ -49,7 +41,7 @@ func (r *Runtime) AsyncStacks(ctx context.Context) AsyncStacks {
 	if r.core == nil {
 		return AsyncStacks{}
 	}
-	found, known := r.core.AsyncStacks(ctx), map[clr.Await]*Await{}
+	found, known := r.core.AsyncStacks(ctx), map[clr.Await]*Position{}
 	all := AsyncStacks{Absent: found.Absent, Partial: found.Partial}
 	for _, stack := range found.Stacks {
 		if stack.Count > 0 && len(stack.Awaits) > 0 {
@@ -67,7 +59,7 @@ type Resumed struct {
 
 // AsyncCallers returns the suspended methods that await the innermost async method among a thread's frames that has
 // any, without a walk of the heap.
-func (r *Runtime) AsyncCallers(thread *backtrace.Thread, frames iter.Seq[Resumed]) []*Await {
+func (r *Runtime) AsyncCallers(thread *backtrace.Thread, frames iter.Seq[Resumed]) []*Position {
 	// The frames that resume a method are a few of .NET's, just outside it.
 	const resumingFrames = 6
 	if r.core == nil {
@@ -92,10 +84,10 @@ func (r *Runtime) AsyncCallers(thread *backtrace.Thread, frames iter.Seq[Resumed
 		return nil
 	}
 	sp, _ := thread.Registers.Get(r.arch.SP())
-	return r.awaits(r.core.AsyncCallers(sp, running), map[clr.Await]*Await{})
+	return r.awaits(r.core.AsyncCallers(sp, running), map[clr.Await]*Position{})
 }
 
-func (r *Runtime) awaits(places []clr.Await, known map[clr.Await]*Await) (all []*Await) {
+func (r *Runtime) awaits(places []clr.Await, known map[clr.Await]*Position) (all []*Position) {
 	for _, place := range places {
 		if known[place] == nil {
 			known[place] = r.await(place)
@@ -105,19 +97,19 @@ func (r *Runtime) awaits(places []clr.Await, known map[clr.Await]*Await) (all []
 	return all
 }
 
-func (r *Runtime) await(place clr.Await) *Await {
+func (r *Runtime) await(place clr.Await) *Position {
 	if place.IP != 0 {
 		pc := r.arch.InterruptedAt(place.IP, &backtrace.Registers{})
 		if code := r.CodeAt(pc.Address()); code != nil {
-			return &Await{code.Position(pc), code.Provenance(), code.Module()}
+			return new(code.Position(pc))
 		}
 	}
 	record, err := r.core.Module(place.Module)
 	if err != nil {
-		return &Await{}
+		return &Position{}
 	}
 	a := r.recordedAssembly(record)
-	await := &Await{Position: Position{Module: a.name}, Provenance: a.provenance(), Image: a.module}
+	await := new(method{assembly: a}.position())
 	tables, err := a.metadata()
 	if err != nil {
 		return await
@@ -130,7 +122,7 @@ func (r *Runtime) await(place clr.Await) *Await {
 	if err != nil {
 		return await
 	}
-	await.Position = method{name: name, token: tokens[0], assembly: a}.position()
+	*await = method{name: name, token: tokens[0], assembly: a}.position()
 	if a.file != nil {
 		if offset, found := il.Suspension(a.file, tables, tokens[0], place.State); found {
 			await.Source = a.lineAt(tokens[0], offset)

@@ -71,8 +71,7 @@ func TestCorpusEntryAndThreads(t *testing.T) {
 func TestCorpusLibraries(t *testing.T) {
 	eachDump(t, "single-file/pinvoke", func(t *testing.T, r *Runtime, _ string) {
 		for file, want := range map[string]LibraryKind{"Crasher.dll": Project, "System.Linq.dll": RuntimePack, "libc.so.6": ""} {
-			library, _ := r.LibraryOf(file)
-			assert.Equal(t, want, library.Kind, file)
+			assert.Equal(t, want, r.LibraryOf(file), file)
 		}
 	})
 }

@@ -22,9 +22,6 @@ type Inlining struct {
 // InlinedCall is a method that has no frame of its own.
 type InlinedCall struct {
 	Position
-	// Image is the file that defines it, or nil.
-	Image      *backtrace.Module
-	Provenance Provenance
 	// Inferred is set when it is known from the IL, and not from the JIT's record.
 	Inferred     bool
 	AfterMissing bool
@@ -334,5 +331,5 @@ func (m *ilMethod) position() Position {
 func (m *ilMethod) inlinedAt(line Source, inferred bool) InlinedCall {
 	position := m.position()
 	position.Source = line
-	return InlinedCall{Position: position, Image: m.assembly.module, Provenance: m.assembly.provenance(), Inferred: inferred}
+	return InlinedCall{Position: position, Inferred: inferred}
 }

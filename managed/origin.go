@@ -17,14 +17,6 @@ type Provenance struct {
 	Company string
 }
 
-// Provenance describes the assembly that defines the method. NativeAOT code and stubs have none.
-func (c *Code) Provenance() Provenance {
-	if c.Kind == StubCode || c.method().assembly == nil {
-		return Provenance{}
-	}
-	return c.method().assembly.provenance()
-}
-
 func (a *assembly) readProvenance() Provenance {
 	tables, err := a.metadata()
 	if err != nil {
@@ -48,14 +40,7 @@ func (r *Runtime) entry() *assembly {
 	return r.locate(r.core.EntryModule())
 }
 
-// Library is where one of a program's files came from.
-type Library struct {
-	// Name has the version: "Npgsql/8.0.3".
-	Name string
-	Kind LibraryKind
-}
-
-// LibraryKind is as deps.json spells it.
+// LibraryKind says where one of a program's files came from, as deps.json spells it.
 type LibraryKind string
 
 // The kinds of library.
@@ -68,13 +53,10 @@ const (
 )
 
 // LibraryOf looks up the file name of an assembly or a native library in the program's deps.json. That lists no
-// file of a shared framework.
-func (r *Runtime) LibraryOf(file string) (Library, bool) {
-	library, listed := r.libraries()[file]
-	return Library{library.Name, LibraryKind(library.Type)}, listed
-}
+// file of a shared framework, for which the kind is "".
+func (r *Runtime) LibraryOf(file string) LibraryKind { return LibraryKind(r.libraries()[file]) }
 
-func (r *Runtime) readLibraries() map[string]deps.Library {
+func (r *Runtime) readLibraries() map[string]string {
 	entry := r.entry()
 	if entry == nil {
 		return nil

@@ -15,6 +15,9 @@ type Position struct {
 	// Module is a file name. ModuleOffset is set for code that lies in that file.
 	Module       string
 	ModuleOffset *backtrace.Offset
+	// Image is the file that the method comes from, or nil. NativeAOT code has no Provenance.
+	Image      *backtrace.Module
+	Provenance Provenance
 	// Offset counts from the method's first instruction.
 	Offset backtrace.Offset
 	Source
@@ -108,7 +111,7 @@ func (c *Code) Position(pc backtrace.PC) Position {
 		return Position{}
 	}
 	position, within := c.method().position(), c.instructionOffset(pc)
-	position.Offset, position.Funclet = backtrace.Offset(c.offsetOf(pc)), c.funcletAt(within)
+	position.Image, position.Offset, position.Funclet = c.Module(), backtrace.Offset(c.offsetOf(pc)), c.funcletAt(within)
 	if c.holder != nil && (position.Module == "" || position.Module == c.holder.Name() || c.holder == c.runtime.program()) {
 		if position.ModuleOffset = new(backtrace.Offset(pc.Address() - c.base)); position.Module == "" {
 			position.Module = c.holder.Name()
@@ -138,7 +141,7 @@ func (m method) position() Position {
 		position.Hidden, position.DoesNotReturn = m.definedIn.IsHidden(m.token), m.definedIn.DoesNotReturn(m.token)
 	}
 	if m.assembly != nil {
-		position.Module = m.assembly.name
+		position.Module, position.Image, position.Provenance = m.assembly.name, m.assembly.module, m.assembly.provenance()
 	}
 	return position
 }

@@ -160,10 +160,7 @@ func (c *Code) Instantiation(a Activation) string {
 	if !known {
 		return ""
 	}
-	kinds := map[gcinfo.ContextKind]clr.ContextKind{
-		gcinfo.ContextThis: clr.ThisContext, gcinfo.ContextMethodDesc: clr.MethodDescContext, gcinfo.ContextMethodTable: clr.MethodTableContext,
-	}
-	exact, err := c.runtime.core.Instantiate(m.name, m.definedIn, m.token, kinds[slot.Kind], context)
+	exact, err := c.runtime.core.Instantiate(m.name, m.definedIn, m.token, slot.Kind, context)
 	if err != nil {
 		return ""
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/dotnet/bundle"
 	"github.com/stackstitch/stackstitch/internal/dotnet/clr"
-	"github.com/stackstitch/stackstitch/internal/dotnet/deps"
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeaot"
 	"github.com/stackstitch/stackstitch/internal/memo"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
@@ -32,7 +31,7 @@ type Runtime struct {
 	host      *backtrace.Module
 	identity  func() RuntimeIdentity
 	bundle    func() *bundle.Bundle
-	libraries func() map[string]deps.Library
+	libraries func() map[string]string // kinds, by file name
 	crashInfo func() nativeaot.CrashInfo
 
 	assemblies memo.Map[assemblyKey, *assembly]

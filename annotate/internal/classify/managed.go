@@ -93,12 +93,12 @@ func (c *classifier) listedOwner(file string) callstack.Owner {
 	if file == "" {
 		return callstack.Nobody
 	}
-	switch library, _ := c.target.Runtime.LibraryOf(file); {
-	case library.Kind == managed.Project || file == c.target.Runtime.EntryAssembly():
+	switch kind := c.target.Runtime.LibraryOf(file); {
+	case kind == managed.Project || file == c.target.Runtime.EntryAssembly():
 		return callstack.Application
-	case library.Kind == managed.Package:
+	case kind == managed.Package:
 		return callstack.Package
-	case library.Kind == managed.RuntimePack:
+	case kind == managed.RuntimePack:
 		return callstack.Framework
 	default:
 		return callstack.Nobody

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
-	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/managed"
 )
 
@@ -19,10 +18,8 @@ func (y *Symbolizer) withAction(frames callstack.Frames, activations []managed.A
 				break
 			}
 			own := &frames[i]
-			return slices.Insert(frames, i, callstack.Frame{SP: own.SP, FoundBy: own.FoundBy, Place: &callstack.Place{
-				Kind: own.Kind, PC: own.PC, At: own.At, Code: own.Code, Inlined: true, FromIL: true,
-				Function: action.Function, Display: action.Display, Module: action.Module, Token: report.Token(action.Token), Provenance: action.Provenance,
-			}})
+			place := inMethod(callstack.Place{PC: own.PC, At: own.At, Code: own.Code, Inlined: true, FromIL: true}, action)
+			return slices.Insert(frames, i, callstack.Frame{SP: own.SP, FoundBy: own.FoundBy, Place: &place})
 		}
 		callee, start = start, i+1
 	}

@@ -5,14 +5,13 @@ import (
 	"context"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
-	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/managed"
 )
 
 // Heap counts the heap's objects.
-func (y *Symbolizer) Heap(ctx context.Context) managed.Heap {
-	return y.Runtime.Heap(ctx, func() (locals []managed.Local) {
+func (y *Symbolizer) Heap(ctx context.Context) backtrace.Heap {
+	return y.Runtime.Heap(ctx, func() (locals []backtrace.Local) {
 		for _, thread := range y.Process.Threads {
 			walk := y.Walk(thread)
 			for i, references := range y.Runtime.References(walk.Activations()) {
@@ -20,7 +19,7 @@ func (y *Symbolizer) Heap(ctx context.Context) managed.Heap {
 					if reference.Value != nil && !reference.Interior {
 						places := y.placesAt(walk.Frames[i].Site)
 						method := places[len(places)-1]
-						locals = append(locals, managed.Local{Object: *reference.Value, Method: cmp.Or(method.Display, method.Function)})
+						locals = append(locals, backtrace.Local{Object: *reference.Value, Method: cmp.Or(method.Display, method.Function)})
 					}
 				}
 			}
@@ -67,13 +66,10 @@ func (y *Symbolizer) AsyncCallers(stack *callstack.Stack) *callstack.AsyncStack 
 	return nil
 }
 
-func awaitFrames(awaits []*managed.Await) callstack.Frames {
+func awaitFrames(awaits []*managed.Position) callstack.Frames {
 	frames := make(callstack.Frames, len(awaits))
 	for i, a := range awaits {
-		frames[i].Place = &callstack.Place{
-			Kind: backtrace.Managed, Function: a.Function, Parameters: a.Parameters, Display: a.Display, Image: a.Image, Module: a.Module,
-			File: a.File, Line: a.Line, Token: report.Token(a.Token), ILOffset: a.ILOffset, Provenance: a.Provenance,
-		}
+		frames[i].Place = new(inMethod(callstack.Place{}, a))
 	}
 	return frames
 }

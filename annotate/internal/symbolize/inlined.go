@@ -5,7 +5,6 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/internal/unwind"
-	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/managed"
 )
@@ -68,14 +67,8 @@ func (y *Symbolizer) placesOfCall(c call) []callstack.Place {
 		own := plain[0]
 		var places []callstack.Place
 		for _, m := range inlining.Inlined {
-			place := callstack.Place{
-				Kind: own.Kind, PC: own.PC, At: own.At, Interrupted: own.Interrupted, Code: own.Code,
-				Inlined: true, FromIL: m.Inferred, AfterMissing: m.AfterMissing,
-				Function: m.Function, Parameters: m.Parameters, Display: m.Display, Token: report.Token(m.Token), Image: m.Image, Module: m.Module,
-				Hidden: m.Hidden, DoesNotReturn: m.DoesNotReturn, Provenance: m.Provenance,
-			}
-			setSource(&place, m.Source)
-			places = append(places, place)
+			place := callstack.Place{PC: own.PC, At: own.At, Interrupted: own.Interrupted, Code: own.Code, Inlined: true, FromIL: m.Inferred, AfterMissing: m.AfterMissing}
+			places = append(places, inMethod(place, &m.Position))
 		}
 		if own.AfterMissing = inlining.AfterMissing; inlining.Source != nil {
 			setSource(&own, *inlining.Source)

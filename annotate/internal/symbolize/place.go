@@ -1,6 +1,8 @@
 package symbolize
 
 import (
+	"cmp"
+
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/internal/unwind"
 	"github.com/stackstitch/stackstitch/annotate/report"
@@ -93,12 +95,8 @@ func withSymbols(place callstack.Place, symbols []backtrace.Symbol) []callstack.
 
 func (y *Symbolizer) managedPlaces(s *unwind.Site, place callstack.Place) []callstack.Place {
 	position := s.Code.Position(s.PC)
-	place.Kind, place.Code = backtrace.Managed, s.Code.Kind
-	place.Module, place.ModuleOffset, place.FunctionOffset = position.Module, position.ModuleOffset, &position.Offset
-	place.Function, place.Parameters, place.Display = position.Function, position.Parameters, position.Display
-	place.Token, place.ILOffset = report.Token(position.Token), position.ILOffset
-	place.File, place.Line, place.Document, place.Funclet = position.File, position.Line, position.Document, position.Funclet
-	place.Hidden, place.DoesNotReturn, place.Provenance = position.Hidden, position.DoesNotReturn, s.Code.Provenance()
+	place = inMethod(place, &position)
+	place.Code, place.ModuleOffset, place.FunctionOffset, place.Funclet = s.Code.Kind, position.ModuleOffset, &position.Offset, position.Funclet
 	for _, region := range position.TryRegions {
 		place.TryRegions = append(place.TryRegions, report.TryRegion(region))
 	}
@@ -106,6 +104,15 @@ func (y *Symbolizer) managedPlaces(s *unwind.Site, place callstack.Place) []call
 		y.nameFromPerfMap(s, &place)
 	}
 	return []callstack.Place{place}
+}
+
+// inMethod returns a place with the names and the line of a managed method.
+func inMethod(place callstack.Place, m *managed.Position) callstack.Place {
+	place.Kind, place.Function, place.Parameters, place.Display = backtrace.Managed, m.Function, m.Parameters, m.Display
+	place.Image, place.Module, place.Token = cmp.Or(m.Image, place.Image), m.Module, report.Token(m.Token)
+	place.Hidden, place.DoesNotReturn, place.Provenance = m.Hidden, m.DoesNotReturn, m.Provenance
+	setSource(&place, m.Source)
+	return place
 }
 
 // nameAnonymous says what can be said of code in no module, of which the runtime has no record.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/managed"
 )
 
 // HeapSource reads the GC heap of a dump. A walk takes long, so only triage knows whether the failure is worth one.
@@ -14,7 +13,7 @@ type HeapSource struct {
 	Asked bool
 	// Target is nil when no input has a process's memory, and then so are the functions.
 	Target       *callstack.Target
-	Count        func() managed.Heap
+	Count        func() backtrace.Heap
 	AsyncStacks  func() callstack.AsyncStacks
 	AsyncCallers func(*callstack.Stack) *callstack.AsyncStack
 }
@@ -22,7 +21,7 @@ type HeapSource struct {
 // InHeap is what the heap adds to a failure.
 type InHeap struct {
 	// Heap is nil unless it was asked for, or memory ran out.
-	Heap *managed.Heap
+	Heap *backtrace.Heap
 	// DiedOfMemory is set when the lack of it ended the process, and was not merely mentioned.
 	DiedOfMemory bool
 	// AsyncCallers await a method on the thread that crashed, or are nil.

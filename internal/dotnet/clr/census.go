@@ -14,62 +14,24 @@ import (
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
-// Census is the heap's objects, counted by type. Packs store it.
+// Census is the heap as packs store it, with the path to the first type apart.
 type Census struct {
-	// Absent is set when the dump lacks most of the heap. Unreadable is another reason, as a clause, why nothing was counted.
-	Absent     bool   `json:"absent,omitempty"`
-	Unreadable string `json:"unreadable,omitempty"`
-
-	// Objects and Bytes leave out Free, the space between objects.
-	Objects int64 `json:"objects,omitempty"`
-	Bytes   int64 `json:"bytes,omitempty"`
-	Free    int64 `json:"free,omitempty"`
-	// Limit is the collector's hard limit, or 0.
-	Limit int64 `json:"limit,omitempty"`
-	// Failed is set when the collector has recorded an allocation that it could not make. Refused is its size, or 0.
-	Failed  bool  `json:"failed,omitempty"`
-	Refused int64 `json:"refused,omitempty"`
-	// ServerHeaps is 0 for the Workstation GC.
-	ServerHeaps int `json:"server_heaps,omitempty"`
-	// Types are the largest, and OtherTypes counts the rest.
-	Types      []TypeCount `json:"types,omitempty"`
-	OtherTypes int         `json:"other_types,omitempty"`
-	// Path leads to objects of the first type, or is nil.
+	backtrace.Heap
 	Path *RootPath `json:"path,omitempty"`
-
-	// Uncounted are the bytes that the dump lacks, or that follow damage in their region. Damage is where that starts.
-	Uncounted int64             `json:"uncounted,omitempty"`
-	Damage    backtrace.Address `json:"damage,omitempty"`
-	// Unlisted is set when the list of regions breaks off, and Collecting when objects were being moved.
-	Unlisted   bool `json:"unlisted,omitempty"`
-	Collecting bool `json:"collecting,omitempty"`
-}
-
-// TypeCount is the objects of one type.
-type TypeCount struct {
-	TypeName
-	Count int64 `json:"count"`
-	Bytes int64 `json:"bytes"`
-}
-
-// TypeName is a type as its ToString spells it, and as C# does.
-type TypeName struct {
-	Type    string `json:"type,omitempty"`
-	Display string `json:"display,omitempty"`
 }
 
 const maxCountedTypes = 100
 
 // Census walks the heap. locals gives the references that threads hold, and is called only if static fields do not
 // explain the largest type. If ctx ends, the result is not to be used.
-func (r *Runtime) Census(ctx context.Context, locals func() []Local) Census {
+func (r *Runtime) Census(ctx context.Context, locals func() []backtrace.Local) Census {
 	return memory.Answer(r.memory, memory.Question{Kind: "heap"}, func(m backtrace.Memory) Census {
 		h, err := r.over(m).openHeap()
 		if err != nil {
 			if r.lacksHeap(err) {
-				return Census{Absent: true}
+				return Census{Heap: backtrace.Heap{Absent: true}}
 			}
-			return Census{Unreadable: err.Error()}
+			return Census{Heap: backtrace.Heap{Unreadable: err.Error()}}
 		}
 		return h.census(ctx, locals)
 	})
@@ -85,12 +47,12 @@ func (r *Runtime) lacksHeap(err error) bool {
 	return !r.host.Complete || r.memory.Read(r.table.codeRoot&^(elffile.SmallestPage-1), page) < len(page)
 }
 
-func (h *gcHeap) census(ctx context.Context, locals func() []Local) Census {
+func (h *gcHeap) census(ctx context.Context, locals func() []backtrace.Local) Census {
 	s := h.walk(ctx, nil)
-	c := Census{
+	c := Census{Heap: backtrace.Heap{
 		Failed: h.failed, Refused: h.refused, ServerHeaps: h.server,
 		Uncounted: s.absent + s.skipped, Damage: s.damage, Unlisted: h.broken != nil, Collecting: h.collecting(),
-	}
+	}}
 	types := slices.DeleteFunc(slices.Collect(maps.Values(s.tallies)), func(t *tally) bool {
 		if t.table == nil {
 			c.Free += t.bytes
@@ -100,14 +62,15 @@ func (h *gcHeap) census(ctx context.Context, locals func() []Local) Census {
 		return t.table == nil || t.count == 0
 	})
 	if s.absent > c.Bytes+c.Free+s.skipped {
-		return Census{Absent: true}
+		return Census{Heap: backtrace.Heap{Absent: true}}
 	}
 	if limit := h.hardLimit(); limit >= c.Bytes {
 		c.Limit = limit
 	}
 	slices.SortFunc(types, func(a, b *tally) int { return cmp.Or(cmp.Compare(b.bytes, a.bytes), cmp.Compare(a.address, b.address)) })
 	for _, t := range types[:min(len(types), maxCountedTypes)] {
-		c.Types = append(c.Types, TypeCount{h.typeName(t.table), t.count, t.bytes})
+		name, display := h.typeName(t.table)
+		c.Types = append(c.Types, backtrace.HeapType{Type: name, Display: display, Count: t.count, Bytes: t.bytes})
 	}
 	if c.OtherTypes = len(types) - len(c.Types); len(types) > 0 && !c.Collecting && ctx.Err() == nil {
 		c.Path = h.findPath(types[0], c.Objects, locals)
@@ -115,14 +78,14 @@ func (h *gcHeap) census(ctx context.Context, locals func() []Local) Census {
 	return c
 }
 
-// typeName falls back on the type's token and assembly.
-func (r *Runtime) typeName(t *methodTable) TypeName {
+// typeName spells a type as its ToString does, and as C# does. The second falls back on its token and assembly.
+func (r *Runtime) typeName(t *methodTable) (toString, display string) {
 	name, err := r.Type(t.address)
 	if t.module == 0 {
 		name, err = r.Type(t.parent)
 	}
 	if err == nil {
-		return TypeName{runtimeName(name), name.Display()}
+		return runtimeName(name), name.Display()
 	}
 	words := "a type at " + t.address.String()
 	if t.isArray() {
@@ -130,7 +93,7 @@ func (r *Runtime) typeName(t *methodTable) TypeName {
 	} else if m, err := r.Module(t.module); err == nil && m.Name != "" {
 		words = fmt.Sprintf("type 0x02%06x of %s.dll", t.row, m.Name)
 	}
-	return TypeName{Display: words}
+	return "", words
 }
 
 // runtimeName keeps the arguments of an array's element, by which arrays of a collection's entries differ.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
@@ -408,8 +409,8 @@ func FuzzRuntime(f *testing.F) {
 		}
 		if method, err := r.Method(atMethod); err == nil {
 			require.Equal(t, method.Nameless != nil, method.Name.Name == "")
-			for _, kind := range []ContextKind{ThisContext, MethodDescContext, MethodTableContext} {
-				_, _ = r.Instantiate(method.Name, sound.assembly, method.Token, kind, []addr{atError, atMethod, atOwner}[kind])
+			for i, kind := range []gcinfo.ContextKind{gcinfo.ContextThis, gcinfo.ContextMethodDesc, gcinfo.ContextMethodTable} {
+				_, _ = r.Instantiate(method.Name, sound.assembly, method.Token, kind, []addr{atError, atMethod, atOwner}[i])
 			}
 		}
 		if module, err := r.Module(atModule); err == nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/dotnet/clr"
+	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
@@ -468,7 +469,7 @@ func TestCorpusGenericsContext(t *testing.T) {
 		require.NoError(t, err)
 		ledgers := 0
 		for _, root := range threads[0].Roots {
-			exact, err := d.Instantiate(settle.Name, assembly, settle.Token, clr.ThisContext, backtrace.Address(root.Value))
+			exact, err := d.Instantiate(settle.Name, assembly, settle.Token, gcinfo.ContextThis, backtrace.Address(root.Value))
 			if !strings.HasPrefix(root.Type, "Shop.Ledger<Shop.Order>") || strings.Contains(root.Type, "+") {
 				assert.Error(t, err, root.Type)
 				continue

@@ -56,15 +56,15 @@ func newFakeHeap(t testing.TB) *fake {
 	return f
 }
 
-func noLocals() []Local { return nil }
+func noLocals() []backtrace.Local { return nil }
 
 func TestCensus(t *testing.T) {
-	c := newFakeHeap(t).attach().Census(t.Context(), func() []Local { return []Local{{atYoung + 0x100, "Main"}} })
+	c := newFakeHeap(t).attach().Census(t.Context(), func() []backtrace.Local { return []backtrace.Local{{Object: atYoung + 0x100, Method: "Main"}} })
 	assert.EqualValues(t, []int64{5, 3*32 + 32 + 24, 0x30, 5000, 0}, []int64{c.Objects, c.Bytes, c.Free, c.Refused, c.Uncounted})
 	require.Len(t, c.Types, 3)
 	assert.EqualValues(t, 3, c.Types[0].Count)
 	require.NotNil(t, c.Path)
-	assert.Equal(t, RootPath{LocalRoot, "Main", []PathStep{{TypeName: c.Types[2].TypeName}, {TypeName: c.Types[0].TypeName}}}, *c.Path)
+	assert.Equal(t, RootPath{LocalRoot, "Main", []backtrace.PathStep{{Type: c.Types[2].Type, Display: c.Types[2].Display}, {Type: c.Types[0].Type, Display: c.Types[0].Display}}}, *c.Path)
 }
 
 func TestGarbageHasNoPath(t *testing.T) {
@@ -85,14 +85,14 @@ func TestHeapThatTheDumpLacks(t *testing.T) {
 	f := newFakeHeap(t)
 	c := f.without(atOld+0x70, atOld+pageSize).Census(t.Context(), noLocals)
 	assert.EqualValues(t, []int64{4, 0x20, 0}, []int64{c.Objects, c.Uncounted, int64(c.Damage)})
-	assert.Equal(t, Census{Absent: true}, f.without(atYoung, atOld+pageSize).Census(t.Context(), noLocals))
+	assert.Equal(t, Census{Heap: backtrace.Heap{Absent: true}}, f.without(atYoung, atOld+pageSize).Census(t.Context(), noLocals))
 	assert.Equal(t, AsyncStacks{Absent: true}, f.without(atYoung, atOld+pageSize).AsyncStacks(t.Context()))
 }
 
 func TestUnknownCollectorIsNotRead(t *testing.T) {
 	f := newFakeHeap(t)
 	f.words(atCollector, 3)
-	assert.Equal(t, Census{Unreadable: errNoCollector.Error()}, f.attach().Census(t.Context(), noLocals))
+	assert.Equal(t, Census{Heap: backtrace.Heap{Unreadable: errNoCollector.Error()}}, f.attach().Census(t.Context(), noLocals))
 }
 
 func TestRegionsInACircle(t *testing.T) {
@@ -168,7 +168,7 @@ func FuzzHeap(f *testing.F) {
 			m.WriteWords(backtrace.X64, places[int(edits[0])%len(places)], words[int(edits[1])%len(words)]^addr(edits[2]&15)<<(edits[2]>>4*4))
 		}
 		r := Attach(backtrace.X64, &m, sound.host)
-		c := r.Census(t.Context(), func() []Local { return []Local{{Object: atYoung + 0x100}} })
+		c := r.Census(t.Context(), func() []backtrace.Local { return []backtrace.Local{{Object: atYoung + 0x100}} })
 		assert.GreaterOrEqual(t, min(c.Bytes, c.Free, c.Uncounted), int64(0))
 		r.AsyncStacks(t.Context())
 	})

@@ -18,12 +18,6 @@ const (
 	HandleRoot
 )
 
-// Local is a live reference in a frame of a thread.
-type Local struct {
-	Object backtrace.Address
-	Method string
-}
-
 // heapRoot is a reference from outside the heap.
 type heapRoot struct {
 	kind   RootKind
@@ -125,7 +119,8 @@ func (r *Runtime) rootName(root heapRoot) string {
 	if i < 0 {
 		return ""
 	}
-	return r.typeName(root.owner).Display + "." + writtenName(fields[i].Name)
+	_, owner := r.typeName(root.owner)
+	return owner + "." + writtenName(fields[i].Name)
 }
 
 // A segment of a handle table is a header and blocks of handles, each block of one type.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
+	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
@@ -178,20 +179,10 @@ func (r *Runtime) cString(a backtrace.Address) (string, error) {
 	return name, nil
 }
 
-// ContextKind says what a shared generic method keeps to tell its instantiation. GC info gives it.
-type ContextKind uint8
-
-// The kinds of generics context.
-const (
-	ThisContext ContextKind = iota
-	MethodDescContext
-	MethodTableContext
-)
-
 // Instantiate returns the name of a shared generic method with the real arguments that a frame's generics
 // context tells. The method may come from the JIT or from a ReadyToRun image: assembly and token identify it,
 // and a context that belongs to another method or type is refused.
-func (r *Runtime) Instantiate(name names.Method, assembly *metadata.Assembly, token metadata.Token, kind ContextKind, context backtrace.Address) (names.Method, error) {
+func (r *Runtime) Instantiate(name names.Method, assembly *metadata.Assembly, token metadata.Token, kind gcinfo.ContextKind, context backtrace.Address) (names.Method, error) {
 	if r.unusable != nil {
 		return name, r.unusable
 	}
@@ -200,7 +191,7 @@ func (r *Runtime) Instantiate(name names.Method, assembly *metadata.Assembly, to
 		own, err := r.Assembly(t.module)
 		return err == nil && own == assembly
 	}
-	if kind == MethodDescContext {
+	if kind == gcinfo.ContextMethodDesc {
 		exact, err := r.Method(context)
 		if err != nil {
 			return name, err
@@ -210,7 +201,7 @@ func (r *Runtime) Instantiate(name names.Method, assembly *metadata.Assembly, to
 		}
 		return exact.Name, nil
 	}
-	if kind == ThisContext {
+	if kind == gcinfo.ContextThis {
 		t, err := r.tableOfObject(context)
 		if err != nil {
 			return name, err

@@ -10,17 +10,8 @@ import (
 type RootPath struct {
 	Kind RootKind `json:"kind"`
 	// Root is the static field, or the method that has the local. It may be empty.
-	Root  string     `json:"root,omitempty"`
-	Steps []PathStep `json:"steps"`
-}
-
-// PathStep is an object on a path.
-type PathStep struct {
-	TypeName
-	// Field holds the next object. It is empty for an array, for the last step, and where it has no name.
-	Field string `json:"field,omitempty"`
-	// Skipped counts the objects that are left out after this one.
-	Skipped int `json:"skipped,omitempty"`
+	Root  string               `json:"root,omitempty"`
+	Steps []backtrace.PathStep `json:"steps"`
 }
 
 const (
@@ -64,7 +55,7 @@ type pathSearch struct {
 }
 
 // findPath returns a path from the root that leads to most of a type's objects, or nil if none leads to many.
-func (h *gcHeap) findPath(target *tally, objects int64, locals func() []Local) *RootPath {
+func (h *gcHeap) findPath(target *tally, objects int64, locals func() []backtrace.Local) *RootPath {
 	s := &pathSearch{
 		gcHeap: h, target: target, whole: objects <= maxReached,
 		seen: map[backtrace.Address]struct{}{}, types: map[backtrace.Address]*searchedType{},
@@ -193,7 +184,8 @@ func (s *pathSearch) describe(path []reached) *RootPath {
 			described.Steps[n-1].Skipped++
 			continue
 		}
-		step := PathStep{TypeName: s.typeName(o.kind.table)}
+		var step backtrace.PathStep
+		step.Type, step.Display = s.typeName(o.kind.table)
 		if i+1 < len(path) && o.kind.component == 0 {
 			step.Field = s.fieldAt(o.address, int64(path[i+1].offset))
 		}

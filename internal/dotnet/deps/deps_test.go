@@ -27,10 +27,7 @@ const sample = `{
 func TestRead(t *testing.T) {
 	libraries, err := Read(strings.NewReader(sample))
 	require.NoError(t, err)
-	assert.Equal(t, map[string]Library{
-		"Shop.dll": {"Shop/1.0.0", "project"}, "Sqlite.dll": {"Sqlite/2.1", "package"}, "libsqlite.so": {"Sqlite/2.1", "package"},
-		"libclrjit.so": {"runtimepack.App/8.0.1", "runtimepack"},
-	}, libraries)
+	assert.Equal(t, map[string]string{"Shop.dll": "project", "Sqlite.dll": "package", "libsqlite.so": "package", "libclrjit.so": "runtimepack"}, libraries)
 	_, err = Read(strings.NewReader(sample[:100]))
 	assert.ErrorContains(t, err, "damaged")
 }
