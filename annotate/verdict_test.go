@@ -146,3 +146,32 @@ func TestReportsOfAllExamples(t *testing.T) {
 		}
 	}
 }
+
+func TestInnerExceptionsAreCountedThoughNotKept(t *testing.T) {
+	aggregate := func(count int) string {
+		var text strings.Builder
+		text.WriteString("Unhandled exception. System.AggregateException: One or more errors occurred.\n ---> System.TimeoutException: slow\n" +
+			"   at Mill.Stone.Turn()\n   --- End of inner exception stack trace ---\n   at Mill.Program.Main()\n")
+		for i := 1; i < count; i++ {
+			fmt.Fprintf(&text, " ---> (Inner Exception #%d) System.TimeoutException: slow\n   at Mill.Stone.Turn()<---\n\n", i)
+		}
+		return text.String()
+	}
+	textOf := func(made *report.Report) string {
+		var text strings.Builder
+		require.NoError(t, render.Write(&text, made, render.Options{}))
+		return text.String()
+	}
+	few, many := reportOf(t, aggregate(10)), reportOf(t, aggregate(1500))
+	assert.Contains(t, few.Findings[0].Message, "the first of 10 exceptions")
+	assert.Contains(t, textOf(few), "7 more inner exceptions, which --verbose shows")
+	assert.Contains(t, reportOf(t, textOf(few)).Findings[0].Message, "the first of several exceptions")
+	assert.Contains(t, many.Findings[0].Message, "the first of 1,500 exceptions")
+	assert.Contains(t, textOf(many), "which --format json shows")
+
+	pack := filepath.Join(t.TempDir(), "many.zip")
+	require.NoError(t, annotate.Pack(t.Context(), []string{"-"}, annotate.Options{Stdin: strings.NewReader(aggregate(1500))}, pack))
+	packed, err := annotate.Run(t.Context(), []string{pack}, annotate.Options{})
+	require.NoError(t, err)
+	assert.Contains(t, packed.Findings[0].Message, "the first of 1,500 exceptions")
+}

@@ -112,6 +112,8 @@ type Exception struct {
 	// Inner is the first inner exception, and Others are the rest of an AggregateException's.
 	Inner  *Exception
 	Others []*Exception
+	// Omitted counts the inner exceptions that were not kept.
+	Omitted int
 }
 
 // Listing is a run of pasted disassembly.

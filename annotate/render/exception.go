@@ -59,8 +59,11 @@ func (p *page) exceptions(thread int) {
 			p.trace(e.Frames)
 		}
 	}
-	if omitted > 0 {
-		p.line(gutter, p.paint(faint, "… and "+english.Count(omitted, "more inner exception")+", which --verbose shows"))
+	if way := "--verbose"; omitted > 0 {
+		if len(all) > p.limits.items {
+			way = "--format json"
+		}
+		p.line(gutter, p.paint(faint, "… and "+english.Count(omitted, "more inner exception")+", which "+way+" shows"))
 	}
 }
 

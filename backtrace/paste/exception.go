@@ -150,6 +150,8 @@ func (x *exceptions) push(e *backtrace.Exception, further bool) {
 		} else {
 			outer.Others = append(outer.Others, e)
 		}
+	} else if outer != nil {
+		outer.Omitted++
 	}
 	x.path = append(x.path[:min(len(x.path), maxExceptions)], link{e, further})
 }

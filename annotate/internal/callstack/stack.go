@@ -56,6 +56,8 @@ type Exception struct {
 	// Inner is the first inner exception, and Others are the rest of an AggregateException's.
 	Inner  *Exception
 	Others []*Exception
+	// Omitted counts the inner exceptions that were not kept.
+	Omitted int
 }
 
 // All yields the exception and each one within it, outermost first. The exception may be nil.

@@ -2,14 +2,15 @@ package explain
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/internal/triage"
 	"github.com/stackstitch/stackstitch/annotate/report"
+	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/logline"
+	"github.com/stackstitch/stackstitch/internal/text/english"
 )
 
 // unhandledException finds a managed exception that nothing caught, or else one that was logged.
@@ -36,8 +37,12 @@ func unhandledException(fail *triage.Failure) []finding {
 		f = f.adding("Its root cause is " + typeOf(root) + ".")
 	}
 	for within := range e.All() {
-		if len(within.Others) > 0 {
-			f = f.adding(fmt.Sprintf("That is the first of %d exceptions in %s.", len(within.Others)+1, typeOf(within)))
+		if others := len(within.Others) + within.Omitted; others > 0 && within.Inner != nil {
+			count := english.Number(others + 1)
+			if fail.Said.Has(backtrace.PostedFinding) {
+				count = "several" // a report shows only the first few
+			}
+			f = f.adding("That is the first of " + count + " exceptions in " + typeOf(within) + ".")
 			break
 		}
 	}

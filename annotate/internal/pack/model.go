@@ -171,14 +171,14 @@ func (s storedThread) load(arch backtrace.Arch) *backtrace.Thread {
 
 func storeExceptions(e *backtrace.Exception) (chain []storedException) {
 	for ; e != nil; e = e.Inner {
-		chain = append(chain, storedException{Type: e.Type, Message: e.Message, Frames: each(e.Frames, storeFrame), Others: each(e.Others, storeExceptions)})
+		chain = append(chain, storedException{Type: e.Type, Message: e.Message, Frames: each(e.Frames, storeFrame), Others: each(e.Others, storeExceptions), Omitted: e.Omitted})
 	}
 	return chain
 }
 
 func loadExceptions(chain []storedException) (outermost *backtrace.Exception) {
 	for _, e := range slices.Backward(chain) {
-		outermost = &backtrace.Exception{Type: e.Type, Message: e.Message, Frames: each(e.Frames, storedFrame.load), Inner: outermost, Others: each(e.Others, loadExceptions)}
+		outermost = &backtrace.Exception{Type: e.Type, Message: e.Message, Frames: each(e.Frames, storedFrame.load), Inner: outermost, Others: each(e.Others, loadExceptions), Omitted: e.Omitted}
 	}
 	return outermost
 }

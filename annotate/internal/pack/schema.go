@@ -148,7 +148,8 @@ type storedException struct {
 	Message string        `json:"message,omitempty"`
 	Frames  []storedFrame `json:"frames,omitempty"`
 	// Others are the chains of an AggregateException's further inner exceptions.
-	Others [][]storedException `json:"others,omitempty"`
+	Others  [][]storedException `json:"others,omitempty"`
+	Omitted int                 `json:"omitted,omitempty"`
 }
 
 type storedFrame struct {

@@ -10,7 +10,7 @@ func (y *Symbolizer) exception(exception *managed.Exception) *callstack.Exceptio
 	if exception == nil {
 		return nil
 	}
-	named := &callstack.Exception{Type: exception.Type, Message: exception.Message, Inner: y.exception(exception.Inner)}
+	named := &callstack.Exception{Type: exception.Type, Message: exception.Message, Inner: y.exception(exception.Inner), Omitted: exception.Omitted}
 	for _, other := range exception.Others {
 		named.Others = append(named.Others, y.exception(other))
 	}
@@ -31,7 +31,7 @@ func pastedException(exception *backtrace.Exception) *callstack.Exception {
 	if exception == nil {
 		return nil
 	}
-	shown := &callstack.Exception{Type: exception.Type, Message: exception.Message, Inner: pastedException(exception.Inner)}
+	shown := &callstack.Exception{Type: exception.Type, Message: exception.Message, Inner: pastedException(exception.Inner), Omitted: exception.Omitted}
 	for _, other := range exception.Others {
 		shown.Others = append(shown.Others, pastedException(other))
 	}
