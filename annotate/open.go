@@ -167,7 +167,7 @@ func (o *opened) addPack(packed *pack.Pack, options Options, perfMap callstack.P
 		if perfMap != nil {
 			sources.PerfMap = perfMap
 		}
-		o.sources[process] = walkSources(sources)
+		o.sources[process] = sources
 	}
 }
 

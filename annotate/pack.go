@@ -46,10 +46,7 @@ func (o *opened) pack(ctx context.Context, options Options) ([]byte, error) {
 	var recorder pack.Recorder
 	o.withoutSource = !options.Values
 	for _, process := range o.crash.Processes {
-		given := o.sources[process]
-		recorded := walkSources(recorder.Record(process, pack.Sources{Images: given.Images, Symbols: given.Symbols, PerfMap: given.PerfMap}))
-		recorded.Debug = given.Debug
-		o.sources[process] = recorded
+		o.sources[process] = recorder.Record(process, o.sources[process])
 	}
 	everything := Options{Sources: options.Sources, GC: true, Heap: options.Heap, Values: options.Values, NoRedact: options.NoRedact}
 	made, err := o.report(ctx, everything)
@@ -66,8 +63,4 @@ func (o *opened) pack(ctx context.Context, options Options) ([]byte, error) {
 		made, err := replayed.report(ctx, everything)
 		return made, errors.Join(err, ctx.Err())
 	}})
-}
-
-func walkSources(s pack.Sources) callstack.Sources {
-	return callstack.Sources{Images: s.Images, Symbols: s.Symbols, PerfMap: s.PerfMap}
 }

@@ -1,6 +1,7 @@
 package backtrace
 
 // Heap is the objects of the GC heap, counted by type. Those that are garbage and not yet collected count too.
+// Packs store it, and the types within it, under these keys.
 type Heap struct {
 	// Absent is set when the dump lacks most of the heap. Unreadable is another reason, as a clause, why nothing was counted.
 	Absent     bool   `json:"absent,omitempty"`

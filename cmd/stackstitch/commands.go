@@ -12,6 +12,7 @@ import (
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/audit"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/group"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/inspect"
+	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/source/debugger"
 	"github.com/stackstitch/stackstitch/internal/version"
 )
@@ -64,8 +65,8 @@ show the function's CFI rows or EHABI opcodes. No core is needed.`,
   stackstitch inspect Shop.dll Ledger.Settle  # one method
   stackstitch inspect libcoreclr.so 0x49ff27  # the function at an offset`,
 		RunE: func(_ *cobra.Command, arguments []string) error {
-			request := inspect.Request{Image: arguments[0], Query: strings.Join(arguments[1:], ""), Format: s.style.Format, Images: s.options.Images}
-			if err := inspect.Run(os.Stdout, request); err != nil {
+			request := subject.Request{Image: arguments[0], Format: s.style.Format, Images: s.options.Images}
+			if err := inspect.Run(os.Stdout, request, strings.Join(arguments[1:], "")); err != nil {
 				return multilineError{err}
 			}
 			return nil
@@ -80,7 +81,7 @@ func auditCommand(s *settings) *cobra.Command {
 		Long:    "The image is an ELF or ReadyToRun file. A mismatch gives exit status 3, so that it can gate a build.",
 		Example: "  stackstitch audit libcoreclr.so  # check every function",
 		RunE: func(_ *cobra.Command, arguments []string) error {
-			mismatches, err := audit.Run(os.Stdout, audit.Request{Image: arguments[0], Format: s.style.Format, Images: s.options.Images})
+			mismatches, err := audit.Run(os.Stdout, subject.Request{Image: arguments[0], Format: s.style.Format, Images: s.options.Images})
 			if err == nil && mismatches > 0 {
 				return errMismatch
 			}

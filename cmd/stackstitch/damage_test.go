@@ -12,6 +12,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/audit"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/inspect"
+	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/subject"
 )
 
 // The commands that read an image alone may refuse a damaged one, but never panic.
@@ -33,9 +34,9 @@ func TestDamagedImages(t *testing.T) {
 			}
 			require.NoError(t, os.WriteFile(path, damaged, 0o600))
 			require.NotPanics(t, func() {
-				_ = inspect.Run(io.Discard, inspect.Request{Image: path})
-				_ = inspect.Run(io.Discard, inspect.Request{Image: path, Query: query})
-				_, _ = audit.Run(io.Discard, audit.Request{Image: path})
+				_ = inspect.Run(io.Discard, subject.Request{Image: path}, "")
+				_ = inspect.Run(io.Discard, subject.Request{Image: path}, query)
+				_, _ = audit.Run(io.Discard, subject.Request{Image: path})
 			}, "%s, way %d", name, way)
 		}
 	}

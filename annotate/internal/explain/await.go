@@ -24,12 +24,9 @@ func stuckAwait(fail *triage.Failure) []finding {
 	if stuck == nil {
 		return nil
 	}
-	who, verb, what := english.Count(stuck.Calls, "async call"), "wait", ""
+	who, verb, what := english.Count(stuck.Calls, "async call"), english.Agreeing(stuck.Calls, "waits", "wait"), ""
 	if stuck.Requests == stuck.Calls {
 		who = english.Count(stuck.Calls, "request")
-	}
-	if stuck.Calls == 1 {
-		verb = "waits"
 	}
 	if words := waiting.Awaited(stuck.Stack.Awaited); words != "" {
 		what = " for " + words

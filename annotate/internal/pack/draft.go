@@ -105,9 +105,7 @@ func (d *draft) lookups(stored *storedModule, l *lookups, m *backtrace.Module, s
 		return storedCompanion{Kind: string(want.Kind), Name: want.Name, ID: want.ID, CRC: want.CRC, File: d.file(l.companions[want], allConstants, space)}
 	})
 	stored.Code = each(sortedKeys(l.code), func(at offset) storedCode {
-		return storedCode{Offset: at, Functions: each(l.code[at], func(s backtrace.Symbol) storedFunction {
-			return storedFunction{Function: s.Function, Parameters: s.Parameters, File: s.File, Line: s.Line, Start: s.Start, End: s.End}
-		})}
+		return storedCode{Offset: at, Functions: each(l.code[at], func(s backtrace.Symbol) storedFunction { return storedFunction(s) })}
 	})
 	stored.Names = each(sortedKeys(l.names), func(name string) storedName { return storedName{Name: name, Offset: l.names[name]} })
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
@@ -21,10 +22,10 @@ import (
 )
 
 // reporter stands for all the stages between a process and its report.
-type reporter func(*backtrace.Process, Sources) *report.Report
+type reporter func(*backtrace.Process, callstack.Sources) *report.Report
 
 // redacted returns a redacted pack, and all its entries run together.
-func redacted(t *testing.T, process *backtrace.Process, sources Sources, circumstances Circumstances, makeReport reporter) (*Pack, string) {
+func redacted(t *testing.T, process *backtrace.Process, sources callstack.Sources, circumstances Circumstances, makeReport reporter) (*Pack, string) {
 	t.Helper()
 	var r Recorder
 	recorded := r.Record(process, sources)
@@ -92,7 +93,7 @@ func TestTextThatIsReadAndNotNeededIsOverwritten(t *testing.T) {
 					m.Write(at, []byte(encoded))
 				}
 				m.WriteWords(arch, stackStart+0x1f0, heapStart)
-				read, _ := redacted(t, process, Sources{}, Circumstances{}, func(p *backtrace.Process, _ Sources) *report.Report {
+				read, _ := redacted(t, process, callstack.Sources{}, Circumstances{}, func(p *backtrace.Process, _ callstack.Sources) *report.Report {
 					bytesAt(p.Memory, stackStart+0x100, 0x100)
 					bytesAt(p.Memory, heapStart+0x100, 0x100)
 					bytesAt(p.Memory, places[2].Add(int64(len(encoded)-4)), 8)
@@ -117,7 +118,7 @@ func TestTextThatIsReadAndNotNeededIsOverwritten(t *testing.T) {
 func TestOnlyPointersAndSmallNumbersStayOnAStack(t *testing.T) {
 	process, m := dumped(backtrace.X64)
 	m.Write(stackStart, []byte("4711\x00\x00\x00\x00"+"\x9c\xe1\x07\x55\xf0\x12\x88\x41"+"\x07\x00\x00\x00\xff\xff\xff\xff"))
-	read, _ := redacted(t, process, Sources{}, Circumstances{}, func(p *backtrace.Process, _ Sources) *report.Report {
+	read, _ := redacted(t, process, callstack.Sources{}, Circumstances{}, func(p *backtrace.Process, _ callstack.Sources) *report.Report {
 		bytesAt(p.Memory, stackStart, 24)
 		return stackReport("")
 	})
@@ -128,7 +129,7 @@ func TestWhatTheReportNeedsStaysWithoutItsNeighbours(t *testing.T) {
 	process, m := dumped(backtrace.X64)
 	m.Write(heapStart, []byte("SIGNATUR"+"a private neighbour"))
 	m.Write(heapStart+0x100, []byte("Shop.Ledger"))
-	read, all := redacted(t, process, Sources{}, Circumstances{}, func(p *backtrace.Process, _ Sources) *report.Report {
+	read, all := redacted(t, process, callstack.Sources{}, Circumstances{}, func(p *backtrace.Process, _ callstack.Sources) *report.Report {
 		if !strings.HasPrefix(bytesAt(p.Memory, heapStart, 64), "SIGNATUR") {
 			return stackReport("unknown")
 		}
@@ -143,7 +144,7 @@ func TestArgumentsAreNeverRead(t *testing.T) {
 	process, m := dumped(backtrace.X64)
 	m.Write(stackStart+0x10, []byte("pin"))
 	process.Command, process.Arguments = "app pin", backtrace.Range{Start: stackStart + 0x10, End: stackStart + 0x20}
-	_, all := redacted(t, process, Sources{}, Circumstances{}, func(p *backtrace.Process, _ Sources) *report.Report {
+	_, all := redacted(t, process, callstack.Sources{}, Circumstances{}, func(p *backtrace.Process, _ callstack.Sources) *report.Report {
 		assert.LessOrEqual(t, len(bytesAt(p.Memory, stackStart, 64)), 0x10)
 		assert.Empty(t, memory.Answer(p.Memory, memory.Question{}, func(m backtrace.Memory) string { return bytesAt(m, stackStart+0x10, 3) }))
 		return &report.Report{Command: p.Command}
@@ -164,7 +165,7 @@ func TestAnswersStandInForBytes(t *testing.T) {
 			return record{bytesAt(m, heapStart, len(message)), "a handled one", 1<<63 + 1}
 		})
 	}
-	read, all := redacted(t, process, Sources{}, Circumstances{}, func(p *backtrace.Process, _ Sources) *report.Report {
+	read, all := redacted(t, process, callstack.Sources{}, Circumstances{}, func(p *backtrace.Process, _ callstack.Sources) *report.Report {
 		return &report.Report{Verdict: ask(p.Memory, "record").Shown}
 	})
 	kept := read.Crash.Processes[0].Memory
@@ -177,7 +178,7 @@ func TestPathsAreKeptOnlyIfShown(t *testing.T) {
 	process := &backtrace.Process{Modules: []*backtrace.Module{{Path: "/home/ada/a.so"}, {Path: "/srv/payroll/b.so"}, {Path: "/srv/diary.db"}}}
 	source := fakeSources{image: backtrace.Image{Status: backtrace.Missing, Path: "/srv/root/a.so", Reason: "mkdir /srv/.cache failed"}}
 	circumstances := Circumstances{CutShort: []string{"/srv/core.zst"}, FetchFailures: []fetch.Failure{{Reason: "mkdir /srv/.cache failed"}}}
-	read, all := redacted(t, process, Sources{Images: source}, circumstances, func(p *backtrace.Process, s Sources) *report.Report {
+	read, all := redacted(t, process, callstack.Sources{Images: source}, circumstances, func(p *backtrace.Process, s callstack.Sources) *report.Report {
 		s.Images.Image(p.Modules[0])
 		return &report.Report{Modules: []report.Module{{Path: p.Modules[0].Path}}}
 	})
@@ -190,7 +191,7 @@ func TestBinariesLoseHomeDirectoriesAndCredentials(t *testing.T) {
 	margin := "\x00a literal that nobody read\x00"
 	source := fakeSources{image: backtrace.Image{Status: backtrace.Verified, File: strings.NewReader(contents + margin)}}
 	var got string
-	_, all := redacted(t, &backtrace.Process{Modules: []*backtrace.Module{{}}}, Sources{Images: source}, Circumstances{}, func(p *backtrace.Process, s Sources) *report.Report {
+	_, all := redacted(t, &backtrace.Process{Modules: []*backtrace.Module{{}}}, callstack.Sources{Images: source}, Circumstances{}, func(p *backtrace.Process, s callstack.Sources) *report.Report {
 		got = bytesAt(fileMemory{s.Images.Image(p.Modules[0]).File}, 0, len(contents))
 		return &report.Report{Verdict: "/home/adalove/src/Ledger.cs"}
 	})

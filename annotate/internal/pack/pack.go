@@ -3,24 +3,10 @@
 // docs/packs.md describes the format.
 package pack
 
-import (
-	"github.com/stackstitch/stackstitch/backtrace"
-	"github.com/stackstitch/stackstitch/internal/source/fetch"
-	"github.com/stackstitch/stackstitch/internal/source/perfmap"
-)
+import "github.com/stackstitch/stackstitch/internal/source/fetch"
 
 // format is the version of the format that is written. Every earlier one is still read.
 const format = 2
-
-// Sources are where the bytes and names of a process come from, other than its own memory.
-type Sources struct {
-	Images  backtrace.Images
-	Symbols backtrace.Symbols
-	// PerfMap may be nil.
-	PerfMap interface {
-		At(backtrace.Address) (perfmap.Entry, bool)
-	}
-}
 
 // Circumstances are what a report says of how its inputs were come by.
 type Circumstances struct {

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/annotate/report"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
@@ -91,8 +92,8 @@ func TestEveryFieldOfTheModelIsStored(t *testing.T) {
 	source.image.Status = backtrace.Mismatch
 
 	var r Recorder
-	recorded := r.Record(process, Sources{source, source, fakePerfMap{}})
-	ask := func(s Sources, m *backtrace.Module) []any {
+	recorded := r.Record(process, callstack.Sources{Images: source, Symbols: source, PerfMap: fakePerfMap{}})
+	ask := func(s callstack.Sources, m *backtrace.Module) []any {
 		first, hasFirst := s.Symbols.Named(m, "first")
 		_, hasOther := s.Symbols.Named(m, "other")
 		entry, _ := s.PerfMap.At(1)
@@ -115,7 +116,7 @@ func TestFilesRepeatTheirReads(t *testing.T) {
 		process := &backtrace.Process{Modules: []*backtrace.Module{{Path: "a"}}}
 		var r Recorder
 		source := fakeSources{image: backtrace.Image{File: bytes.NewReader(contents), Status: backtrace.Verified}}
-		file := r.Record(process, Sources{Images: source}).Images.Image(process.Modules[0]).File
+		file := r.Record(process, callstack.Sources{Images: source}).Images.Image(process.Modules[0]).File
 		offsets := rapid.SliceOf(rapid.Int64Range(0, 3000)).Draw(t, "offsets")
 		readAll := func(file backtrace.File) (results []string) {
 			for _, at := range offsets {
@@ -143,7 +144,7 @@ func TestWideningKeepsStructureAndNoData(t *testing.T) {
 	m.Write(0x1110, []byte("a string\x9c\xe1\x07\x55\xf0\x12\x88\x41"))
 	process := &backtrace.Process{Arch: backtrace.X64, Memory: &m, Regions: []backtrace.Region{{Range: backtrace.Range{Start: 0x1000, End: 0x2000}, Write: true}}}
 	var r Recorder
-	r.Record(process, Sources{})
+	r.Record(process, callstack.Sources{})
 	bytesAt(process.Memory, 0x1180, 8)
 	read := finish(t, &r, &backtrace.Crash{}, Circumstances{})
 

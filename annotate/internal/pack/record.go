@@ -3,6 +3,7 @@ package pack
 import (
 	"sync"
 
+	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/source/perfmap"
 )
@@ -16,7 +17,7 @@ type Recorder struct {
 type recording struct {
 	process *backtrace.Process
 	before  storedProcess
-	sources Sources
+	sources callstack.Sources
 	memory  *recordedMemory // nil if the process has none
 
 	mutex   sync.Mutex
@@ -35,7 +36,7 @@ type lookups struct {
 
 // Record stores a process as it is now, so call it before anything is walked. It replaces the process's memory with one
 // that lacks the arguments and the environment, and returns the sources to use in place of those given.
-func (r *Recorder) Record(process *backtrace.Process, sources Sources) Sources {
+func (r *Recorder) Record(process *backtrace.Process, sources callstack.Sources) callstack.Sources {
 	p := &recording{
 		process: process, before: storeProcess(process), sources: sources,
 		lookups: map[*backtrace.Module]*lookups{}, perfMap: map[address]perfmap.Entry{},
@@ -45,7 +46,7 @@ func (r *Recorder) Record(process *backtrace.Process, sources Sources) Sources {
 		p.memory = &recordedMemory{source: withheld{process.Memory, process.Arguments}}
 		process.Memory = p.memory
 	}
-	recorded := Sources{Images: p, Symbols: p}
+	recorded := callstack.Sources{Images: p, Symbols: p, Debug: sources.Debug}
 	if sources.PerfMap != nil {
 		recorded.PerfMap = recordedPerfMap{p}
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/source/perfmap"
 )
@@ -29,8 +30,8 @@ type moduleAnswers struct {
 }
 
 // Sources returns the process's sources as they were recorded.
-func (r *Replay) Sources() Sources {
-	sources := Sources{Images: r.modules, Symbols: r.modules}
+func (r *Replay) Sources() callstack.Sources {
+	sources := callstack.Sources{Images: r.modules, Symbols: r.modules}
 	if r.perfMap != nil {
 		sources.PerfMap = r.perfMap
 	}
@@ -83,9 +84,7 @@ func (r entryReader) answers(stored storedModule) (a moduleAnswers, err error) {
 		}
 	}
 	for _, s := range stored.Code {
-		a.code[s.Offset] = each(s.Functions, func(f storedFunction) backtrace.Symbol {
-			return backtrace.Symbol{Function: f.Function, Parameters: f.Parameters, File: f.File, Line: f.Line, Start: f.Start, End: f.End}
-		})
+		a.code[s.Offset] = each(s.Functions, func(f storedFunction) backtrace.Symbol { return backtrace.Symbol(f) })
 	}
 	for _, s := range stored.Names {
 		a.names[s.Name] = s.Offset

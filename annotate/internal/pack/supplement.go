@@ -4,13 +4,14 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/stackstitch/stackstitch/annotate/internal/callstack"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/source/symbols"
 )
 
 // Supplemented returns the recorded sources, with what they lack taken from files that the reader of the pack has.
 // find makes a finder for a process. It is given a copy, whose modules have the identities of the recorded images.
-func (r *Replay) Supplemented(find func(*backtrace.Process) backtrace.Images) Sources {
+func (r *Replay) Supplemented(find func(*backtrace.Process) backtrace.Images) callstack.Sources {
 	local := localImages{recorded: r.modules, copies: map[*backtrace.Module]*backtrace.Module{}}
 	process := *r.process
 	process.Modules = each(r.process.Modules, func(m *backtrace.Module) *backtrace.Module {

@@ -6,26 +6,16 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/stackstitch/stackstitch/annotate/render"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/output"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/subject"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/text/escape"
 )
 
-// Request says what to audit.
-type Request struct {
-	// Image is the path of an ELF image or a ReadyToRun image.
-	Image  string
-	Format render.Format
-	// Images are files and folders in which to look for debug files and assemblies, besides the image's folder.
-	Images []string
-}
-
 // Run writes the audit to w, and returns the number of functions whose tables disagree with their code.
 // Its errors are safe to print.
-func Run(w io.Writer, request Request) (mismatches int, err error) {
-	r, err := subject.Examine(request.Image, request.Images, audit)
+func Run(w io.Writer, request subject.Request) (mismatches int, err error) {
+	r, err := subject.Examine(request, audit)
 	if err != nil {
 		return 0, errors.New(escape.Line(request.Image + ": " + err.Error()))
 	}

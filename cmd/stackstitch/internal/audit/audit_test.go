@@ -24,7 +24,7 @@ const assemblies = "../../../../testdata/assemblies/"
 func run(t *testing.T, path string, format render.Format) (string, int) {
 	t.Helper()
 	var out strings.Builder
-	mismatches, err := Run(&out, Request{Image: path, Format: format})
+	mismatches, err := Run(&out, subject.Request{Image: path, Format: format})
 	require.NoError(t, err)
 	return out.String(), mismatches
 }
@@ -141,10 +141,10 @@ func TestRefusals(t *testing.T) {
 		assemblies + "composite/Crasher.dll": "code is in Crasher.r2r.dll",
 		changed(t, "testdata/x86.elf", func(data []byte) []byte { return data[:0x1b8] }): "cut short",
 	} {
-		_, err := Run(io.Discard, Request{Image: path})
+		_, err := Run(io.Discard, subject.Request{Image: path})
 		assert.ErrorContains(t, err, want)
 	}
-	_, err := Run(io.Discard, Request{Image: "testdata/x86.elf", Format: "xml"})
+	_, err := Run(io.Discard, subject.Request{Image: "testdata/x86.elf", Format: "xml"})
 	assert.ErrorContains(t, err, "unknown format")
 }
 

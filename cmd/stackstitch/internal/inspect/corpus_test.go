@@ -19,7 +19,7 @@ import (
 )
 
 func TestWindowsX86(t *testing.T) {
-	out := run(t, Request{Image: testkit.Corpus(t, "images/win-x86/System.Private.CoreLib.dll"), Query: "0x1e49f0"})
+	out := run(t, question{Image: testkit.Corpus(t, "images/win-x86/System.Private.CoreLib.dll"), Query: "0x1e49f0"})
 	for _, want := range []string{"for windows-x86", "String.Concat(string, string)", "ebp frame", "saved edi", "0x006b  [ebp-0x14] esi"} {
 		assert.Contains(t, out, want)
 	}
@@ -29,7 +29,7 @@ func TestEHABIOpcodes(t *testing.T) {
 	paths, err := filepath.Glob(testkit.Corpus(t, "arm-net8/sysroot/usr/share/dotnet/shared") + "/*/*/libcoreclr.so")
 	require.NoError(t, err)
 	require.Len(t, paths, 1)
-	assert.Contains(t, run(t, Request{Image: paths[0], Query: "coreclr_initialize"}), "ab: pop {r4, r5, r6, r7, lr}")
+	assert.Contains(t, run(t, question{Image: paths[0], Query: "coreclr_initialize"}), "ab: pop {r4, r5, r6, r7, lr}")
 }
 
 // loaded is the memory of a process that has an image at address 0.
@@ -53,7 +53,7 @@ func (l loaded) jumpEndsAt(end backtrace.Address) bool {
 func TestEveryNativeAOTMethod(t *testing.T) {
 	for _, program := range []string{"aot8", "aot9", "aot10", "aot10-arm64"} {
 		path := testkit.Corpus(t, "nativeaot/sysroot/srv", program, "Crasher")
-		out := run(t, Request{Image: path, Query: "Shop.Scenarios.Funclet"})
+		out := run(t, question{Image: path, Query: "Shop.Scenarios.Funclet"})
 		assert.Equal(t, 2, strings.Count(out, "  CFI 0x"), program)
 		assert.Contains(t, out, "System.FormatException", program)
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"path"
 
-	"github.com/stackstitch/stackstitch/annotate/render"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/output"
 	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/subject"
@@ -16,17 +15,6 @@ import (
 )
 
 const schema = 1
-
-// Request says what to inspect.
-type Request struct {
-	// Image is the path of an assembly, a composite image or an ELF image.
-	Image string
-	// Query is a name, a pattern, a token or an address. Without one, only the image is described.
-	Query  string
-	Format render.Format
-	// Images are files and folders in which to look for assemblies and debug files, besides the image's folder.
-	Images []string
-}
 
 // result is all that is printed. It has Managed, ELF or, for NativeAOT, both.
 type result struct {
@@ -40,9 +28,10 @@ type result struct {
 	Functions []*function                   `json:"functions,omitempty"`
 }
 
-// Run writes the description to w. Its errors are safe to print, and some have several lines.
-func Run(w io.Writer, request Request) error {
-	r, err := subject.Examine(request.Image, request.Images, func(s *subject.Image) (*result, error) { return inspect(s, request.Query) })
+// Run writes the description to w. wanted is a name, a pattern, a token or an address; without one, only the image is
+// described. Its errors are safe to print, and some have several lines.
+func Run(w io.Writer, request subject.Request, wanted string) error {
+	r, err := subject.Examine(request, func(s *subject.Image) (*result, error) { return inspect(s, wanted) })
 	if choice, ok := errors.AsType[*choiceError](err); ok {
 		return choice
 	} else if err != nil {

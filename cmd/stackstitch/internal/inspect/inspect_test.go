@@ -3,6 +3,7 @@ package inspect
 import (
 	"encoding/json"
 	"flag"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,6 +11,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/stackstitch/stackstitch/annotate/render"
+	"github.com/stackstitch/stackstitch/cmd/stackstitch/internal/subject"
 )
 
 var update = flag.Bool("update", false, "rewrite the expected output")
@@ -21,17 +25,27 @@ const (
 	composite   = assemblies + "composite/Crasher.r2r.dll"
 )
 
-func run(t *testing.T, request Request) string {
+type question struct {
+	Image, Query string
+	Format       render.Format
+	Images       []string
+}
+
+func (q question) ask(w io.Writer) error {
+	return Run(w, subject.Request{Image: q.Image, Format: q.Format, Images: q.Images}, q.Query)
+}
+
+func run(t *testing.T, request question) string {
 	t.Helper()
 	var out strings.Builder
-	require.NoError(t, Run(&out, request))
+	require.NoError(t, request.ask(&out))
 	return out.String()
 }
 
-func refusal(t *testing.T, request Request) string {
+func refusal(t *testing.T, request question) string {
 	t.Helper()
 	var out strings.Builder
-	err := Run(&out, request)
+	err := request.ask(&out)
 	require.Error(t, err)
 	assert.Empty(t, out.String())
 	return err.Error()
@@ -48,7 +62,7 @@ func copied(t *testing.T, path string, change func(string) string) string {
 }
 
 func TestOutput(t *testing.T) {
-	for name, request := range map[string]Request{
+	for name, request := range map[string]question{
 		"il.txt":        {Image: assemblies + "il/Crasher.dll"},
 		"component.txt": {Image: assemblies + "composite/Crasher.dll"},
 		"composite.txt": {Image: composite},
@@ -87,7 +101,7 @@ type found struct {
 
 func find(t *testing.T, image, query string, images ...string) (f found) {
 	t.Helper()
-	require.NoError(t, json.Unmarshal([]byte(run(t, Request{Image: image, Query: query, Format: "json", Images: images})), &f))
+	require.NoError(t, json.Unmarshal([]byte(run(t, question{Image: image, Query: query, Format: "json", Images: images})), &f))
 	return f
 }
 
@@ -125,7 +139,7 @@ func TestAddresses(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	for want, request := range map[string]Request{
+	for want, request := range map[string]question{
 		`unknown format "xml"`:                       {Image: precompiled, Format: "xml"},
 		"not a regular file":                         {Image: assemblies},
 		"neither an assembly nor an ELF image":       {Image: assemblies + "README.md"},
@@ -144,16 +158,16 @@ func TestRefusals(t *testing.T) {
 
 func TestCompanionsInOtherFolders(t *testing.T) {
 	alone := copied(t, composite, strings.Clone)
-	assert.Contains(t, refusal(t, Request{Image: alone, Query: "Main"}), "the metadata of Crasher: its file was not found")
+	assert.Contains(t, refusal(t, question{Image: alone, Query: "Main"}), "the metadata of Crasher: its file was not found")
 	assert.Len(t, find(t, alone, "Main", assemblies+"composite").Methods, 1)
 	assert.Len(t, find(t, copied(t, elves+"x64-stripped.elf", strings.Clone), "hidden", elves+"x64.debug").Functions, 1)
 }
 
 func TestNamesAreInert(t *testing.T) {
 	image := copied(t, precompiled, func(data string) string { return strings.ReplaceAll(data, "\x00Funclet\x00", "\x00\x1b[H\n```\x00") })
-	assert.NotContains(t, refusal(t, Request{Image: image, Query: "Scenarios.["}), "\x1b")
-	assert.NotContains(t, refusal(t, Request{Image: image, Query: "Shop.Scenarios*"}), "\x1b")
-	markdown := run(t, Request{Image: image, Query: "0x06000014", Format: "markdown"})
+	assert.NotContains(t, refusal(t, question{Image: image, Query: "Scenarios.["}), "\x1b")
+	assert.NotContains(t, refusal(t, question{Image: image, Query: "Shop.Scenarios*"}), "\x1b")
+	markdown := run(t, question{Image: image, Query: "0x06000014", Format: "markdown"})
 	assert.Contains(t, markdown, "[H")
 	assert.NotContains(t, markdown, "\x1b")
 	assert.NotContains(t, markdown, "\n```(")

@@ -6,11 +6,21 @@ import (
 	"io"
 	"path/filepath"
 
+	"github.com/stackstitch/stackstitch/annotate/render"
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/source/filesys"
 	"github.com/stackstitch/stackstitch/internal/source/images"
 )
+
+// Request names an image, and says how to write what is found.
+type Request struct {
+	// Image is the path of an assembly, a composite image or an ELF image.
+	Image  string
+	Format render.Format
+	// Images are files and folders in which to look for assemblies and debug files, besides the image's folder.
+	Images []string
+}
 
 // Image is a file, and the way to the files that belong with it.
 type Image struct {
@@ -25,18 +35,18 @@ func New(file backtrace.File, path string, options images.Options) *Image {
 	return &Image{File: file, Module: module, Finder: images.New(&backtrace.Process{Modules: []*backtrace.Module{module}}, options)}
 }
 
-// Examine keeps the image at path open while examine runs. Its companions are looked for beside it and in
-// places. A failure to open it is returned without the path.
-func Examine[R any](path string, places []string, examine func(*Image) (*R, error)) (*R, error) {
-	file, err := filesys.Open(filesys.Machine, path)
+// Examine keeps the image open while examine runs. A failure to open it is returned without the path.
+func Examine[R any](request Request, examine func(*Image) (*R, error)) (*R, error) {
+	file, err := filesys.Open(filesys.Machine, request.Image)
 	if err != nil {
 		return nil, err
 	}
 	defer file.Close()
-	if path, err = filepath.Abs(path); err != nil {
+	path, err := filepath.Abs(request.Image)
+	if err != nil {
 		return nil, err
 	}
-	image := New(file.Reader, path, images.Options{Paths: append([]string{path}, places...)})
+	image := New(file.Reader, path, images.Options{Paths: append([]string{path}, request.Images...)})
 	defer image.Finder.Close()
 
 	result, err := examine(image)
