@@ -117,9 +117,7 @@ type Exception struct {
 }
 
 // Listing is a run of pasted disassembly.
-type Listing struct {
-	Instructions []ListedInstruction
-}
+type Listing []ListedInstruction
 
 // ListedInstruction is one row of a Listing.
 type ListedInstruction struct {

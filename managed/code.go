@@ -9,6 +9,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/dotnet/clr"
 	"github.com/stackstitch/stackstitch/internal/dotnet/debuginfo"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 	"github.com/stackstitch/stackstitch/internal/dotnet/unwindinfo"
@@ -50,7 +51,7 @@ type Code struct {
 	// These read on first use.
 	method  func() method
 	gcInfo  func() (*gcinfo.Info, error)
-	clauses func() []clause
+	clauses func() []il.Clause
 	bounds  func() debuginfo.Map
 	returns memo.Map[uint32, bool]
 	live    memo.Results[gcinfo.Frame, []gcinfo.Slot]

@@ -27,12 +27,8 @@ func (r *Runtime) jitCode(jit *clr.JIT) *Code {
 			r.noteFormat("", err)
 			return info, err
 		})
-		c.clauses = sync.OnceValue(func() []clause {
-			var clauses []clause
-			listed, _ := r.core.Clauses(jit) // a minidump may lack them
-			for _, l := range listed {
-				clauses = append(clauses, ecmaClause(l.Flags, span{l.TryStart, l.TryEnd}, span{l.HandlerStart, l.HandlerEnd}, l.ClassOrFilter))
-			}
+		c.clauses = sync.OnceValue(func() []il.Clause {
+			clauses, _ := r.core.Clauses(jit) // a minidump may lack them
 			return clauses
 		})
 		c.bounds = sync.OnceValue(func() debuginfo.Map {

@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/formats"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeaot"
 )
@@ -65,7 +66,7 @@ func (r *Runtime) CompiledCode(module *backtrace.Module, start, end, lsda backtr
 		c.gcInfo = sync.OnceValues(func() (*gcinfo.Info, error) {
 			return gcinfo.Decode(r.arch, gcinfo.VersionOfRuntime(image.Major()), image.Bytes(), int64(found.GCInfo))
 		})
-		c.clauses = sync.OnceValue(func() []clause {
+		c.clauses = sync.OnceValue(func() []il.Clause {
 			listed, _ := image.Clauses(found) // damaged clauses cost only the marks
 			return compiledClauses(listed, own)
 		})
@@ -74,15 +75,14 @@ func (r *Runtime) CompiledCode(module *backtrace.Module, start, end, lsda backtr
 }
 
 // compiledClauses converts clauses, which give no ends of handlers. Only that of the funclet at own is needed.
-func compiledClauses(listed []nativeaot.Clause, own span) []clause {
-	kinds := map[nativeaot.ClauseKind]string{nativeaot.Catch: catchHandler, nativeaot.Finally: finallyHandler, nativeaot.Filtered: filterHandler}
-	var clauses []clause
+func compiledClauses(listed []nativeaot.Clause, own span) []il.Clause {
+	var clauses []il.Clause
 	for _, l := range listed {
-		c := clause{kind: kinds[l.Kind], try: span{l.TryStart, l.TryEnd}}
+		c := il.Clause{Kind: l.Kind, TryStart: l.TryStart, TryEnd: l.TryEnd}
 		if own.start != 0 && l.Handler == own.start {
-			c.handler = own
-		} else if own.start != 0 && l.Kind == nativeaot.Filtered && l.Filter == own.start {
-			c.filter = own
+			c.FilterStart, c.HandlerStart, c.HandlerEnd = own.start, own.start, own.end
+		} else if own.start != 0 && l.Kind == il.Filter && l.Filter == own.start {
+			c.FilterStart, c.HandlerStart, c.HandlerEnd = own.start, own.end, own.end
 		}
 		clauses = append(clauses, c)
 	}

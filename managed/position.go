@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/stackstitch/stackstitch/backtrace"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 )
 
@@ -49,52 +50,23 @@ type TryRegion struct {
 	Start, End backtrace.Offset
 }
 
-// The kinds of handler.
-const (
-	catchHandler   = "catch"
-	filterHandler  = "filter"
-	finallyHandler = "finally"
-	faultHandler   = "fault"
-)
-
 // span is a range of offsets in a method.
 type span struct{ start, end uint32 }
 
 func (s span) contains(offset uint32) bool { return s.start <= offset && offset < s.end }
 
-// clause is an EH clause, of any compiler.
-type clause struct {
-	kind                 string
-	try, handler, filter span
-}
-
-// ecmaClause makes a clause from the fields that ECMA-335 gives one. A filter's code ends where its handler starts.
-func ecmaClause(flags uint32, try, handler span, filterStart uint32) clause {
-	const isFilter, isFinally, isFault = 1, 2, 4
-	c := clause{kind: catchHandler, try: try, handler: handler}
-	switch {
-	case flags&isFilter != 0:
-		c.kind, c.filter = filterHandler, span{filterStart, handler.start}
-	case flags&isFinally != 0:
-		c.kind = finallyHandler
-	case flags&isFault != 0:
-		c.kind = faultHandler
-	}
-	return c
-}
-
 // funcletAt returns the kind of the handler whose code holds an offset, or "".
-func (c *Code) funcletAt(offset uint32) string {
+func (c *Code) funcletAt(offset uint32) il.HandlerKind {
 	for _, clause := range c.clauses() {
-		switch {
-		case clause.try.start == clause.try.end:
+		switch inHandler := (span{clause.HandlerStart, clause.HandlerEnd}).contains(offset); {
+		case clause.TryStart == clause.TryEnd:
 			// It marks a finally that was copied into the method's body, which is no funclet.
-		case clause.filter.contains(offset):
-			return filterHandler
-		case clause.handler.contains(offset) && clause.kind == filterHandler:
-			return catchHandler
-		case clause.handler.contains(offset):
-			return clause.kind
+		case clause.Kind == il.Filter && span{clause.FilterStart, clause.HandlerStart}.contains(offset):
+			return il.Filter
+		case inHandler && clause.Kind == il.Filter:
+			return il.Catch
+		case inHandler:
+			return clause.Kind
 		}
 	}
 	return ""
@@ -111,15 +83,15 @@ func (c *Code) Position(pc backtrace.PC) Position {
 		return Position{}
 	}
 	position, within := c.method().position(), c.instructionOffset(pc)
-	position.Image, position.Offset, position.Funclet = c.Module(), backtrace.Offset(c.offsetOf(pc)), c.funcletAt(within)
+	position.Image, position.Offset, position.Funclet = c.Module(), backtrace.Offset(c.offsetOf(pc)), string(c.funcletAt(within))
 	if c.holder != nil && (position.Module == "" || position.Module == c.holder.Name() || c.holder == c.runtime.program()) {
 		if position.ModuleOffset = new(backtrace.Offset(pc.Address() - c.base)); position.Module == "" {
 			position.Module = c.holder.Name()
 		}
 	}
 	for _, clause := range c.clauses() {
-		region := TryRegion{clause.kind, backtrace.Offset(clause.try.start), backtrace.Offset(clause.try.end)}
-		if clause.try.contains(within) && !slices.Contains(position.TryRegions, region) {
+		region := TryRegion{string(clause.Kind), backtrace.Offset(clause.TryStart), backtrace.Offset(clause.TryEnd)}
+		if (span{clause.TryStart, clause.TryEnd}).contains(within) && !slices.Contains(position.TryRegions, region) {
 			position.TryRegions = append(position.TryRegions, region)
 		}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/describe"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeaot"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
@@ -69,13 +70,13 @@ func precompiled(t *testing.T, function string) *Code {
 func TestAFaultOnTheFirstInstructionOfATryIsInsideIt(t *testing.T) {
 	code := precompiled(t, "Shop.Scenarios.Unhandled")
 	clause := code.clauses()[0]
-	first := code.entry.Add(int64(clause.try.start))
+	first := code.entry.Add(int64(clause.TryStart))
 
 	faulted := code.Position(interruptedAt(first))
-	assert.Equal(t, []TryRegion{{"catch", backtrace.Offset(clause.try.start), backtrace.Offset(clause.try.end)}}, faulted.TryRegions)
+	assert.Equal(t, []TryRegion{{"catch", backtrace.Offset(clause.TryStart), backtrace.Offset(clause.TryEnd)}}, faulted.TryRegions)
 	assert.Equal(t, 73, faulted.Line)
 	assert.Empty(t, code.Position(backtrace.X64.ReturnPC(first)).TryRegions, "a call that returns there was made before the try")
-	assert.Equal(t, "catch", code.funcletAt(clause.handler.start))
+	assert.Equal(t, il.Catch, code.funcletAt(clause.HandlerStart))
 	assert.Empty(t, faulted.Funclet)
 }
 
@@ -102,11 +103,11 @@ func (lineByOffset) At(_ *backtrace.Module, offset backtrace.Offset) []backtrace
 }
 
 func TestANativeAOTFaultHasItsOwnLineAndTryRegion(t *testing.T) {
-	listed := []nativeaot.Clause{{Kind: nativeaot.Catch, TryStart: 0x10, TryEnd: 0x20, Handler: 0x30}}
+	listed := []nativeaot.Clause{{Kind: il.Catch, TryStart: 0x10, TryEnd: 0x20, Handler: 0x30}}
 	code := &Code{
 		Kind: NativeAOTCode, runtime: &Runtime{symbols: lineByOffset{}}, entry: imageBase, base: imageBase,
 		method:  func() method { return method{} },
-		clauses: func() []clause { return compiledClauses(listed, span{0, 0x30}) },
+		clauses: func() []il.Clause { return compiledClauses(listed, span{0, 0x30}) },
 	}
 	faulted := code.Position(interruptedAt(imageBase + 0x10))
 	assert.Equal(t, 0x10, faulted.Line)
@@ -118,14 +119,14 @@ func TestANativeAOTFaultHasItsOwnLineAndTryRegion(t *testing.T) {
 }
 
 func TestFuncletKinds(t *testing.T) {
-	code := &Code{clauses: func() []clause {
-		return []clause{
-			ecmaClause(1, span{0, 10}, span{30, 40}, 20),
-			ecmaClause(2, span{0, 15}, span{40, 50}, 0),
-			ecmaClause(2|8, span{16, 16}, span{16, 18}, 0), // a finally that was copied into the body
+	code := &Code{clauses: func() []il.Clause {
+		return []il.Clause{
+			il.NewClause(1, 0, 10, 30, 40, 20),
+			il.NewClause(2, 0, 15, 40, 50, 0),
+			il.NewClause(2|8, 16, 16, 16, 18, 0), // a finally that was copied into the body
 		}
 	}}
-	for offset, want := range map[uint32]string{5: "", 17: "", 20: "filter", 30: "catch", 49: "finally"} {
+	for offset, want := range map[uint32]il.HandlerKind{5: "", 17: "", 20: "filter", 30: "catch", 49: "finally"} {
 		assert.Equal(t, want, code.funcletAt(offset), "at %d", offset)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/internal/dotnet/clr"
 	"github.com/stackstitch/stackstitch/internal/dotnet/debuginfo"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 	"github.com/stackstitch/stackstitch/internal/dotnet/r2r"
 	"github.com/stackstitch/stackstitch/internal/dotnet/unwindinfo"
@@ -107,13 +108,7 @@ func (r *Runtime) newReadyToRunCode(a *assembly, image *r2r.Image, base backtrac
 		}
 		return gcinfo.Decode(image.Arch(), gcinfo.VersionOfR2R(int(image.Major), int(image.Minor)), image.File, int64(record.RecordEnd))
 	})
-	c.clauses = sync.OnceValue(func() []clause {
-		var clauses []clause
-		for _, l := range body.Clauses {
-			clauses = append(clauses, ecmaClause(uint32(l.Kind), span{l.TryStart, l.TryEnd}, span{l.HandlerStart, l.HandlerEnd}, l.FilterStart))
-		}
-		return clauses
-	})
+	c.clauses = func() []il.Clause { return body.Clauses }
 	c.bounds = sync.OnceValue(func() debuginfo.Map {
 		at, err := image.DebugInfo(body)
 		if err != nil || at == 0 {

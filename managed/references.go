@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/clr"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/names"
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeaot"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
@@ -46,7 +47,9 @@ type object struct {
 
 func (a *Activation) isManaged() bool { return a.Code != nil && a.Code.Kind != StubCode }
 
-func (a *Activation) funclet() string { return a.Code.funcletAt(a.Code.instructionOffset(a.PC)) }
+func (a *Activation) funclet() il.HandlerKind {
+	return a.Code.funcletAt(a.Code.instructionOffset(a.PC))
+}
 
 // References returns the live references of each frame of a stack, whose innermost frame comes first.
 // As in the runtime, the frames between a running handler and its method are dead, and have none.
@@ -56,7 +59,7 @@ func (r *Runtime) References(stack []Activation) [][]Reference {
 		if a := &stack[i]; a.isManaged() && at.Staleness != Abandoned {
 			frame := gcinfo.Frame{
 				Offset: a.Code.offsetOf(a.PC), Interrupted: a.PC.Interrupted(), Aborted: a.isAborted(),
-				Filter: at.funclet == filterHandler, FuncletParent: at.isParent,
+				Filter: at.funclet == il.Filter, FuncletParent: at.isParent,
 			}
 			references[i] = r.referencesOf(a, frame, at.Staleness == StaleRegisters)
 		}

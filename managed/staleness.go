@@ -1,6 +1,10 @@
 package managed
 
-import "iter"
+import (
+	"iter"
+
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
+)
 
 // Staleness says which references of a frame the collector may have left behind.
 type Staleness uint8
@@ -27,7 +31,7 @@ func (r *Runtime) StalenessOf(stack []Activation) []Staleness {
 type standing struct {
 	Staleness
 	// funclet is the kind of handler that the frame itself runs, or "".
-	funclet string
+	funclet il.HandlerKind
 	// isParent is set for the frame that shares its slots with a running catch or finally.
 	isParent bool
 }
@@ -47,7 +51,7 @@ func (r *Runtime) amongHandlers(stack []Activation) iter.Seq2[int, standing] {
 			}
 			if at.funclet != "" {
 				beyond = StaleRegisters
-				if at.funclet != filterHandler {
+				if at.funclet != il.Filter {
 					handler = a
 				}
 			}

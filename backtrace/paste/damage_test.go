@@ -97,8 +97,8 @@ func withoutPlaces(crash *backtrace.Crash) *backtrace.Crash {
 	}
 	for _, process := range crash.Processes {
 		for _, listing := range process.Listings {
-			for i := range listing.Instructions {
-				listing.Instructions[i].InputLine = 0
+			for i := range listing {
+				listing[i].InputLine = 0
 			}
 		}
 		for _, thread := range process.Threads {

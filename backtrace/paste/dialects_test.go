@@ -61,7 +61,7 @@ func TestUndefinedInstructions(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, uint64(0xff5e21b7), word)
 	arm := read(t, "=> 0x6d8d53a4:\t\t\t@ <UNDEFINED> instruction: 0xffffffff\n").Processes[0]
-	assert.Equal(t, ".inst 0xffffffff", arm.Listings[0].Instructions[0].Text)
+	assert.Equal(t, ".inst 0xffffffff", arm.Listings[0][0].Text)
 }
 
 func TestSignalsThatAreNoCrash(t *testing.T) {

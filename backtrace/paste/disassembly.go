@@ -71,7 +71,7 @@ func startDisassembly(p *parser) func(line) bool {
 		p.spend(instructions, 1)
 		p.spend(keptText, len(text))
 		listing := &owner.Listings[len(owner.Listings)-1]
-		listing.Instructions = append(listing.Instructions, backtrace.ListedInstruction{Address: at, Text: text, Current: current, InputLine: l.Number})
+		*listing = append(*listing, backtrace.ListedInstruction{Address: at, Text: text, Current: current, InputLine: l.Number})
 		if word, ok := hexValue(strings.TrimPrefix(text, ".inst ")); ok && isUndefinedARM64 {
 			code = binary.LittleEndian.AppendUint32(nil, uint32(word))
 			owner.arch[backtrace.ARM64] += strong
@@ -80,7 +80,7 @@ func startDisassembly(p *parser) func(line) bool {
 			p.addMemory(owner, memoryRun{start: at, bytes: code})
 		}
 		for _, shape := range instructionArches {
-			if len(listing.Instructions) <= attention && shape.match(text) != nil {
+			if len(*listing) <= attention && shape.match(text) != nil {
 				owner.arch[shape.arch] += strong
 				break
 			}

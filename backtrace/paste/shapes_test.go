@@ -192,7 +192,7 @@ func TestThumbSession(t *testing.T) {
 	assert.Equal(t, []backtrace.Argument{{Name: "this", Value: "0x1b7e4d0"}, {Name: "out", Value: "0x6c1fe6a4"}}, top.Arguments)
 	assert.Equal(t, &backtrace.FrameInfo{CFA: new(backtrace.Address(0x6c1fe698)), SavedPC: new(backtrace.Address(0x6d8d4b2e))}, top.Info)
 	require.Len(t, process.Listings, 1)
-	assert.Equal(t, backtrace.ListedInstruction{Address: 0x6d8d53a6, Text: "ldr r0, [r3, #40]", Current: true, InputLine: 44}, process.Listings[0].Instructions[6])
+	assert.Equal(t, backtrace.ListedInstruction{Address: 0x6d8d53a6, Text: "ldr r0, [r3, #40]", Current: true, InputLine: 44}, process.Listings[0][6])
 }
 
 func TestInfoFrameBeforeBacktrace(t *testing.T) {
@@ -209,7 +209,7 @@ func TestInfoFrameBeforeBacktrace(t *testing.T) {
 
 func TestLLDBListingWithBytes(t *testing.T) {
 	process := read(t, shortStack+"->  0xffffb07a0790: 0xb9400c00   ldr    w0, [x0, #0xc]\n    0xffffb07a0794: 0xd65f03c0   ret\n").Processes[0]
-	assert.Equal(t, "ret", process.Listings[0].Instructions[1].Text)
+	assert.Equal(t, "ret", process.Listings[0][1].Text)
 	code, err := memory.Uint(process.Memory, 0xffffb07a0790, 8)
 	require.NoError(t, err)
 	assert.Equal(t, uint64(0xd65f03c0b9400c00), code)

@@ -163,8 +163,8 @@ func (p *parser) renumber(crash *backtrace.Crash) {
 			}
 		}
 		for _, listing := range pr.Listings {
-			for i := range listing.Instructions {
-				listing.Instructions[i].InputLine = p.lines.Position(listing.Instructions[i].InputLine)
+			for i := range listing {
+				listing[i].InputLine = p.lines.Position(listing[i].InputLine)
 			}
 		}
 	}

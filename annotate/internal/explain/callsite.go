@@ -20,8 +20,8 @@ func callSite(fail *triage.Failure) (found []finding) {
 	sites := map[backtrace.Address]site{}
 	for _, target := range fail.Targets {
 		for _, listing := range target.Process.Listings {
-			for i, row := range listing.Instructions {
-				sites[row.Address] = site{listing.Instructions[:i], target.Process.Arch}
+			for i, row := range listing {
+				sites[row.Address] = site{listing[:i], target.Process.Arch}
 			}
 		}
 	}

@@ -55,8 +55,7 @@ func listedAsUndefined(fail *triage.Failure) (word string, undefined bool) {
 		return anyof.Contains(row.Text, ".inst", "(bad)", "<UNDEFINED>")
 	}
 	pc := fail.FaultPC()
-	for _, listing := range fail.Process.Listings {
-		rows := listing.Instructions
+	for _, rows := range fail.Process.Listings {
 		at := slices.IndexFunc(rows, func(row backtrace.ListedInstruction) bool { return pc != nil && row.Address == *pc })
 		if at != none && len(rows) > 2 && isUndefined(rows[at]) && 2*len(slices.DeleteFunc(slices.Clone(rows), isUndefined)) < len(rows)-1 {
 			_, operands := splitInstruction(rows[at].Text)

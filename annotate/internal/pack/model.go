@@ -105,11 +105,11 @@ func storeRegion(r backtrace.Region) storedRegion {
 func (s storedRegion) load() backtrace.Region { return memory.Region(s.Start, s.End, s.Access) }
 
 func storeListing(listing backtrace.Listing) []storedInstruction {
-	return each(listing.Instructions, func(i backtrace.ListedInstruction) storedInstruction { return storedInstruction(i) })
+	return each(listing, func(i backtrace.ListedInstruction) storedInstruction { return storedInstruction(i) })
 }
 
 func loadListing(stored []storedInstruction) backtrace.Listing {
-	return backtrace.Listing{Instructions: each(stored, func(s storedInstruction) backtrace.ListedInstruction { return backtrace.ListedInstruction(s) })}
+	return each(stored, func(s storedInstruction) backtrace.ListedInstruction { return backtrace.ListedInstruction(s) })
 }
 
 func storeModule(m *backtrace.Module) storedModule {

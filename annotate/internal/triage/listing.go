@@ -23,7 +23,7 @@ var (
 func listedAccess(fail *Failure, f *callstack.Frame, registers *backtrace.Registers) (a Access) {
 	text := ""
 	for _, listing := range fail.Process.Listings {
-		for _, row := range listing.Instructions {
+		for _, row := range listing {
 			if f.PC != nil && row.Address == *f.PC {
 				text, _, _ = strings.Cut(row.Text, ";")
 			}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
@@ -110,7 +111,7 @@ func TestCodeAt(t *testing.T) {
 	assert.Equal(t, []addr{atCodeHeap, atMethod, 0x6c10, 0xdeb0}, []addr{code.JIT.Base, code.JIT.MethodDesc, code.JIT.GCInfo, code.JIT.DebugInfo})
 	clauses, err := r.Clauses(code.JIT)
 	require.NoError(t, err)
-	assert.Equal(t, []Clause{{Flags: 2, TryStart: 0x10, TryEnd: 0x20, HandlerStart: 0x200, HandlerEnd: 0x300}}, clauses)
+	assert.Equal(t, []il.Clause{{Kind: il.Finally, TryStart: 0x10, TryEnd: 0x20, HandlerStart: 0x200, HandlerEnd: 0x300}}, clauses)
 
 	for a, want := range map[addr]Code{
 		atCode - 1: {}, atCode + codeSize: {}, atJumpStub + 5: {Stub: "jump stub"}, atCodeHeap + 0x600: {}, atStack: {}, 0: {}, ^addr(0): {},

@@ -6,6 +6,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/unwindinfo"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
@@ -206,18 +207,8 @@ func (r *Runtime) confirms(jit *JIT) bool {
 	return err == nil
 }
 
-// Clause is an EH clause. Its offsets count from the start of the method's code.
-type Clause struct {
-	// Flags are those of ECMA-335: 0 catch, 1 filter, 2 finally, 4 fault; 8 marks a copy made for a funclet.
-	Flags                                      uint32
-	TryStart, TryEnd, HandlerStart, HandlerEnd uint32
-	// ClassOrFilter is the token of the type caught, or the offset of the filter. It is 0 where the runtime
-	// has put the type's handle in place of the token.
-	ClassOrFilter uint32
-}
-
 // Clauses reads a method's EH clauses.
-func (r *Runtime) Clauses(jit *JIT) ([]Clause, error) {
+func (r *Runtime) Clauses(jit *JIT) ([]il.Clause, error) {
 	const cachedClass = 0x10000000
 	if jit.clauses == 0 {
 		return nil, nil
@@ -229,14 +220,13 @@ func (r *Runtime) Clauses(jit *JIT) ([]Clause, error) {
 	}
 	c.Skip(r.word) // the section's header
 	size := uint32(jit.End - jit.Start)
-	var clauses []Clause
+	var clauses []il.Clause
 	for range count {
-		clause := Clause{Flags: c.U32(), TryStart: c.U32(), TryEnd: c.U32(), HandlerStart: c.U32(), HandlerEnd: c.U32()}
+		flags, tryStart, tryEnd, handlerStart, handlerEnd := c.U32(), c.U32(), c.U32(), c.U32(), c.U32()
 		c.Align(r.word)
-		if last := c.Word(int(r.word)); clause.Flags&cachedClass != 0 {
-			clause.Flags &^= cachedClass
-		} else {
-			clause.ClassOrFilter = uint32(last)
+		clause := il.NewClause(flags, tryStart, tryEnd, handlerStart, handlerEnd, uint32(c.Word(int(r.word))))
+		if flags&cachedClass != 0 {
+			clause.Class = 0 // the runtime has put the type's handle in place of its token
 		}
 		if c.Err() != nil {
 			return nil, c.Err()

@@ -7,6 +7,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/dotnet/debuginfo"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/r2r"
 	"github.com/stackstitch/stackstitch/internal/dotnet/unwindinfo"
 )
@@ -137,16 +138,15 @@ func (p *precompiledMethod) decode(m *MethodDescription) {
 	m.Problems = slices.Compact(m.Problems)
 }
 
-func (p *precompiledMethod) describeClause(c r2r.Clause) ClauseDescription {
-	kinds := map[r2r.ClauseKind]string{r2r.Catch: "catch", r2r.Filter: "filter", r2r.Finally: "finally", r2r.Fault: "fault"}
+func (p *precompiledMethod) describeClause(c il.Clause) ClauseDescription {
 	d := ClauseDescription{
-		Kind: kinds[c.Kind], Duplicated: c.Duplicated,
+		Kind: string(c.Kind), Duplicated: c.Duplicated,
 		Try: codeRange(c.TryStart, c.TryEnd), Handler: codeRange(c.HandlerStart, c.HandlerEnd),
 	}
 	switch c.Kind {
-	case r2r.Filter:
+	case il.Filter:
 		d.Filter = backtrace.Offset(c.FilterStart)
-	case r2r.Catch:
+	case il.Catch:
 		d.Catches = c.Class.String()
 		if p.Metadata != nil {
 			if class, err := p.Metadata.Type(c.Class); err == nil {

@@ -6,6 +6,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeaot"
 )
 
@@ -43,12 +44,11 @@ func (d *ImageDescription) decodeNativeAOT(method nativeaot.Method, m *MethodDes
 
 	clauses, err := d.native.Clauses(method)
 	noteProblem(&m.Problems, err)
-	kinds := map[nativeaot.ClauseKind]string{nativeaot.Catch: "catch", nativeaot.Finally: "finally", nativeaot.Filtered: "filter"}
 	for _, c := range clauses {
 		clause := ClauseDescription{
-			Kind: kinds[c.Kind], Try: codeRange(c.TryStart, c.TryEnd), Handler: codeRange(c.Handler, 0), Filter: backtrace.Offset(c.Filter),
+			Kind: string(c.Kind), Try: codeRange(c.TryStart, c.TryEnd), Handler: codeRange(c.Handler, 0), Filter: backtrace.Offset(c.Filter),
 		}
-		if c.Kind == nativeaot.Catch {
+		if c.Kind == il.Catch {
 			clause.Catches = fmt.Sprintf("the type at %v", c.Type)
 			if class, err := d.native.TypeName(c.Type); err == nil {
 				clause.Catches = class.Display()

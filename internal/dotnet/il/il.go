@@ -1,4 +1,4 @@
-// Package il splits a method's body into instructions, as ECMA-335 partition III encodes them.
+// Package il reads a method's instructions and exception clauses, as ECMA-335 encodes them.
 package il
 
 import (

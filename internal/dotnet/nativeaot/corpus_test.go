@@ -18,6 +18,7 @@ import (
 	"github.com/stackstitch/stackstitch/dwarfcfi"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/dotnet/gcinfo"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 	"github.com/stackstitch/stackstitch/internal/testkit"
 	"github.com/stackstitch/stackstitch/internal/testkit/dumps"
@@ -192,10 +193,10 @@ func TestCorpusEveryMethod(t *testing.T) {
 				clauseCount++
 				require.LessOrEqual(t, clause.TryEnd, info.CodeLength)
 				require.Equal(t, Handler, parts[method.Start+backtrace.Offset(clause.Handler)])
-				if clause.Kind == Filtered {
+				if clause.Kind == il.Filter {
 					require.Equal(t, Filter, parts[method.Start+backtrace.Offset(clause.Filter)])
 				}
-				if clause.Kind == Catch {
+				if clause.Kind == il.Catch {
 					caught, err := c.image.TypeName(clause.Type)
 					require.NoError(t, err)
 					require.Regexp(t, "Exception$|^Object$", caught.Name)

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/cursor"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/nativeformat"
 )
 
@@ -88,19 +89,10 @@ func (i *Image) mayBeManaged(offset backtrace.Offset) bool {
 	return i.code.Start <= offset && offset < i.code.End
 }
 
-// ClauseKind says when a clause's handler runs.
-type ClauseKind uint8
-
-// The kinds of clause. The compiler records a fault clause as a Finally.
-const (
-	Catch ClauseKind = iota
-	Finally
-	Filtered
-)
-
 // Clause is an EH clause. Its offsets count from Method.Start.
 type Clause struct {
-	Kind             ClauseKind
+	// Kind is Finally for a fault clause too.
+	Kind             il.HandlerKind
 	TryStart, TryEnd uint32
 	// Handler and Filter are where those funclets start; their unwind entries give their ends.
 	Handler, Filter uint32
@@ -118,15 +110,16 @@ func (i *Image) Clauses(method Method) ([]Clause, error) {
 	var clauses []Clause
 	for ; count > 0 && c.Err() == nil; count-- {
 		start, lengthAndKind := nativeformat.Unsigned(c), nativeformat.Unsigned(c)
-		clause := Clause{Kind: ClauseKind(lengthAndKind & 3), TryStart: start, TryEnd: start + lengthAndKind>>2, Handler: nativeformat.Unsigned(c)}
-		switch clause.Kind {
-		case Catch:
-			clause.Type = readRelative(c)
-		case Filtered:
-			clause.Filter = nativeformat.Unsigned(c)
-		case Finally:
+		clause := Clause{TryStart: start, TryEnd: start + lengthAndKind>>2, Handler: nativeformat.Unsigned(c)}
+		switch kind := lengthAndKind & 3; kind {
+		case 0:
+			clause.Kind, clause.Type = il.Catch, readRelative(c)
+		case 1:
+			clause.Kind = il.Finally
+		case 2:
+			clause.Kind, clause.Filter = il.Filter, nativeformat.Unsigned(c)
 		default:
-			c.Fail(fmt.Errorf("the kind %d is not known", clause.Kind))
+			c.Fail(fmt.Errorf("the kind %d is not known", kind))
 		}
 		// An empty clause only parts two try regions that cover the same code.
 		if clause.TryEnd != clause.TryStart {

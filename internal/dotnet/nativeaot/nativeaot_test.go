@@ -13,6 +13,7 @@ import (
 	"github.com/stackstitch/stackstitch/backtrace"
 	"github.com/stackstitch/stackstitch/internal/binary/elffile"
 	"github.com/stackstitch/stackstitch/internal/dotnet/formats"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/process/memory"
 )
 
@@ -176,8 +177,8 @@ func TestMethod(t *testing.T) {
 	clauses, err := image.Clauses(method)
 	require.NoError(t, err)
 	assert.Equal(t, []Clause{
-		{Kind: Catch, TryStart: 4, TryEnd: 12, Handler: 0x20, Type: typeAt},
-		{Kind: Filtered, TryStart: 4, TryEnd: 12, Handler: 0x30, Filter: 0x28},
+		{Kind: il.Catch, TryStart: 4, TryEnd: 12, Handler: 0x20, Type: typeAt},
+		{Kind: il.Filter, TryStart: 4, TryEnd: 12, Handler: 0x30, Filter: 0x28},
 	}, clauses)
 	_, err = image.Method(namesAt, rootLSDA)
 	require.ErrorIs(t, err, ErrNotManaged)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
 
@@ -23,7 +24,7 @@ type Part struct {
 // Body is the native code of a method. It is shared, so nothing may change it.
 type Body struct {
 	Parts   []Part // by Offset; the first is the entry point, whose unwind record the GC info follows
-	Clauses []Clause
+	Clauses []il.Clause
 }
 
 // Main returns the runtime function at the method's entry point.
@@ -39,8 +40,8 @@ func (b Body) OffsetOf(rva pefile.RVA) (uint32, bool) {
 	return 0, false
 }
 
-func startsFunclet(clauses []Clause, offset uint32) bool {
-	return offset != 0 && slices.ContainsFunc(clauses, func(c Clause) bool {
+func startsFunclet(clauses []il.Clause, offset uint32) bool {
+	return offset != 0 && slices.ContainsFunc(clauses, func(c il.Clause) bool {
 		return c.HandlerStart == offset || c.FilterStart == offset
 	})
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/stackstitch/stackstitch/internal/dotnet/fixture"
+	"github.com/stackstitch/stackstitch/internal/dotnet/il"
 	"github.com/stackstitch/stackstitch/internal/dotnet/metadata"
 	"github.com/stackstitch/stackstitch/internal/dotnet/pefile"
 )
@@ -119,7 +120,7 @@ func TestBuilds(t *testing.T) {
 
 			guarded := methods["Shop.Scenarios.CatchErrors(int)"]
 			require.Len(t, guarded.Parts, 4)
-			assert.Equal(t, Filter, guarded.Clauses[0].Kind)
+			assert.Equal(t, il.Filter, guarded.Clauses[0].Kind)
 			assert.Equal(t, guarded.Parts[1].Offset, guarded.Clauses[0].FilterStart)
 			assert.True(t, guarded.Parts[1].Funclet)
 
