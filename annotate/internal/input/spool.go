@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/stackstitch/stackstitch/internal/binary/paged"
+	"github.com/stackstitch/stackstitch/internal/source/cache"
 )
 
 // holeSize is the least that file systems leave unallocated.
@@ -77,12 +78,9 @@ func fill(stream io.Reader, buffer []byte) (done int, err error) {
 // createScratch prefers the cache folder, because the temporary one is often memory. A container may have none.
 func createScratch() (*os.File, error) {
 	const pattern = "unpacked-*"
-	if cache, err := os.UserCacheDir(); err == nil {
-		folder := filepath.Join(cache, "stackstitch")
-		if os.MkdirAll(folder, 0o700) == nil {
-			if file, err := os.CreateTemp(folder, pattern); err == nil {
-				return file, nil
-			}
+	if folder, err := cache.Folder(""); err == nil && os.MkdirAll(folder, 0o700) == nil {
+		if file, err := os.CreateTemp(folder, pattern); err == nil {
+			return file, nil
 		}
 	}
 	return os.CreateTemp("", "stackstitch-"+pattern)

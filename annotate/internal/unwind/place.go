@@ -51,10 +51,8 @@ func placeELF(process *backtrace.Process, module *backtrace.Module, file *elffil
 		module.Base = madeUp
 	}
 	module.Mappings = nil
-	for _, segment := range file.Segments {
-		if segment.Type == elf.PT_LOAD {
-			addMapping(module, backtrace.Address(segment.Start), segment.FileSize, segment.FileOffset)
-		}
+	for _, segment := range file.Loads {
+		addMapping(module, backtrace.Address(segment.Start), segment.FileSize, segment.FileOffset)
 	}
 }
 
@@ -109,16 +107,16 @@ func baseFromMappings(module *backtrace.Module, file *elffile.File) backtrace.Ad
 		if text := file.Section(".text"); text != nil && int64(mapping.End-mapping.Start) == text.Size {
 			return mapping.Start - backtrace.Address(text.Start)
 		}
-		if base := baseFromSegments(mapping, file.Arch, file.Segments); base != 0 {
+		if base := baseFromSegments(mapping, file.Arch, file.Loads); base != 0 {
 			return base
 		}
 	}
 	return 0
 }
 
-func baseFromSegments(mapping backtrace.Mapping, arch backtrace.Arch, segments []elffile.Segment) (base backtrace.Address) {
-	for _, s := range segments {
-		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 {
+func baseFromSegments(mapping backtrace.Mapping, arch backtrace.Arch, loads []elffile.Segment) (base backtrace.Address) {
+	for _, s := range loads {
+		if s.Flags&elf.PF_X != 0 {
 			// A file cannot be loaded with larger pages than it was linked for.
 			pages := slices.DeleteFunc(pageSizes(arch), func(page backtrace.Address) bool { return int64(page) > max(s.Align, elffile.SmallestPage) })
 			base = cmp.Or(base, baseByPages(pages, mapping, backtrace.Address(s.Start), s.FileSize))

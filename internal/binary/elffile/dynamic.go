@@ -69,10 +69,8 @@ func (f *File) possibleBases(values map[elf.DynTag]uint64) []uint64 {
 		}
 	}
 	bases := []uint64{uint64(f.LinkBase)}
-	for _, s := range f.Segments {
-		if s.Type == elf.PT_LOAD {
-			bases = append(bases, (first-uint64(s.Start))&^(SmallestPage-1))
-		}
+	for _, s := range f.Loads {
+		bases = append(bases, (first-uint64(s.Start))&^(SmallestPage-1))
 	}
 	return bases
 }

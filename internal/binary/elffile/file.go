@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 	"sync"
 
 	"github.com/stackstitch/stackstitch/backtrace"
@@ -39,6 +40,8 @@ type File struct {
 	// LinkBase is the link-time address of the file's first byte.
 	LinkBase backtrace.Address
 	Segments []Segment
+	// Loads are those of the Segments that a loader maps.
+	Loads []Segment
 
 	source       io.ReaderAt
 	loaded       bool // source is laid out by Offset
@@ -152,6 +155,7 @@ func (f *File) readSegments(c *cursor.Cursor, at, entrySize, count int64) error 
 	for i := range f.Segments {
 		f.Segments[i].Start -= backtrace.Offset(f.LinkBase)
 	}
+	f.Loads = slices.DeleteFunc(slices.Clone(f.Segments), func(s Segment) bool { return s.Type != elf.PT_LOAD })
 	return nil
 }
 
@@ -180,8 +184,8 @@ func (f *File) Segment(kind elf.ProgType) (Segment, bool) {
 
 // SegmentAt returns the PT_LOAD segment that holds an offset.
 func (f *File) SegmentAt(offset backtrace.Offset) (Segment, bool) {
-	for _, s := range f.Segments {
-		if s.Type == elf.PT_LOAD && offset >= s.Start && uint64(offset-s.Start) < uint64(s.MemorySize) {
+	for _, s := range f.Loads {
+		if offset >= s.Start && uint64(offset-s.Start) < uint64(s.MemorySize) {
 			return s, true
 		}
 	}

@@ -149,8 +149,8 @@ func (f *File) Code() []Range {
 	if code != nil {
 		return code
 	}
-	for _, s := range f.Segments {
-		if s.Type == elf.PT_LOAD && s.Flags&elf.PF_X != 0 {
+	for _, s := range f.Loads {
+		if s.Flags&elf.PF_X != 0 {
 			code = append(code, Range{s.Start, s.Start + backtrace.Offset(s.FileSize)})
 		}
 	}

@@ -62,13 +62,7 @@ func OpenProgram(file backtrace.File, image *elffile.File) (*Bundle, error) {
 	if image.SectionHeadersEnd() == file.Size() { // nothing follows the host
 		return nil, ErrNotBundle
 	}
-	var writable []elffile.Segment
-	for _, segment := range image.Segments {
-		if segment.Type == elf.PT_LOAD && segment.Flags&elf.PF_W != 0 {
-			writable = append(writable, segment)
-		}
-	}
-	return open(file, writable)
+	return open(file, slices.DeleteFunc(slices.Clone(image.Loads), func(s elffile.Segment) bool { return s.Flags&elf.PF_W == 0 }))
 }
 
 // open reads the manifest of a program, given its writable segments in their order. The marker

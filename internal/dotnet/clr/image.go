@@ -44,10 +44,7 @@ func openRuntimeImage(m backtrace.Memory, host Host) runtimeImage {
 	relro, _ := img.headers.Segment(elf.PT_GNU_RELRO)
 	relroEnd := img.address(relro.Start).Add(relro.MemorySize)
 	budget := int64(maxDataScan)
-	for _, s := range img.headers.Segments {
-		if s.Type != elf.PT_LOAD {
-			continue
-		}
+	for _, s := range img.headers.Loads {
 		start := img.address(s.Start)
 		end, initialised := start.Add(s.MemorySize), start.Add(s.FileSize)
 		img.extent.End = max(img.extent.End, end)

@@ -113,8 +113,8 @@ func (i *Image) at(offset backtrace.Offset) *cursor.Cursor { return cursor.At(i.
 
 // findHeader searches backwards, because the compiler puts the header at the end of its data.
 func (i *Image) findHeader() bool {
-	for _, segment := range slices.Backward(i.file.Segments) {
-		if segment.Type != elf.PT_LOAD || segment.Flags&elf.PF_W == 0 {
+	for _, segment := range slices.Backward(i.file.Loads) {
+		if segment.Flags&elf.PF_W == 0 {
 			continue
 		}
 		end := int64(segment.Start) + segment.FileSize

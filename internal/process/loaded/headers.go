@@ -1,7 +1,6 @@
 package loaded
 
 import (
-	"debug/elf"
 	"slices"
 	"sort"
 
@@ -23,11 +22,11 @@ func ModuleAt(m backtrace.Memory, path string, base, page backtrace.Address) *ba
 	}
 	module.ID = image.BuildID()
 	var last backtrace.Address
-	for _, s := range image.Segments {
+	for _, s := range image.Loads {
 		first := base + backtrace.Address(s.Start)
 		start, end := max(first&^(page-1), last), pageEnd(first.Add(s.FileSize), page)
 		offset := s.FileOffset + int64(start-first)
-		if s.Type == elf.PT_LOAD && s.FileSize > 0 && start < end && offset >= 0 {
+		if s.FileSize > 0 && start < end && offset >= 0 {
 			module.Mappings = append(module.Mappings, backtrace.Mapping{Range: backtrace.Range{Start: start, End: end}, FileOffset: offset})
 			last = end
 		}
@@ -54,10 +53,7 @@ func pageEnd(a, page backtrace.Address) backtrace.Address { return (a + page - 1
 // imageAt returns the ELF image whose first byte is at base, or nil.
 func imageAt(m backtrace.Memory, base backtrace.Address) *elffile.File {
 	image, err := elffile.OpenLoaded(memory.ReaderAt(m, base))
-	if err != nil {
-		return nil
-	}
-	if _, hasCode := image.Segment(elf.PT_LOAD); !hasCode {
+	if err != nil || len(image.Loads) == 0 {
 		return nil
 	}
 	return image
@@ -65,12 +61,9 @@ func imageAt(m backtrace.Memory, base backtrace.Address) *elffile.File {
 
 // isLaidOut reports whether the module has each segment mapped where a loader that starts at base would put it.
 func isLaidOut(image *elffile.File, base backtrace.Address, module *backtrace.Module) bool {
-	return !slices.ContainsFunc(image.Segments, func(s elffile.Segment) bool {
-		if s.Type != elf.PT_LOAD || s.FileSize == 0 {
-			return false
-		}
+	return !slices.ContainsFunc(image.Loads, func(s elffile.Segment) bool {
 		offset, mapped := module.FileOffset(base + backtrace.Address(s.Start))
-		return !mapped || offset != s.FileOffset
+		return s.FileSize != 0 && (!mapped || offset != s.FileOffset)
 	})
 }
 
@@ -82,10 +75,8 @@ func countLoaded(m backtrace.Memory, mappings []backtrace.Mapping) int {
 		return 0
 	}
 	end := base
-	for _, s := range image.Segments {
-		if s.Type == elf.PT_LOAD {
-			end = max(end, base.Add(int64(s.Start)+s.MemorySize))
-		}
+	for _, s := range image.Loads {
+		end = max(end, base.Add(int64(s.Start)+s.MemorySize))
 	}
 	count := sort.Search(min(len(mappings), maxMappingsOfLoad), func(i int) bool { return mappings[i].Start >= end })
 	// One mapping is the whole file, flat, even if its segments happen to fit that.

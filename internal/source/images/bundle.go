@@ -56,7 +56,7 @@ var (
 func (t target) bundleID(base backtrace.Address, host *elffile.File, files *bundle.Bundle) string {
 	const firstPlace, lastPlace = 24, 40
 	opening, word := binary.LittleEndian.AppendUint64(nil, uint64(files.Manifest)), int64(host.WordSize)
-	for _, s := range loadsOf(host) {
+	for _, s := range host.Loads {
 		if s.Flags&elf.PF_W == 0 {
 			continue
 		}

@@ -65,7 +65,7 @@ func (t target) identify(m *backtrace.Module, file backtrace.File) (id string, v
 }
 
 func (t target) checkELF(m *backtrace.Module, image *elffile.File, id string, size int64) verdict {
-	loads := loadsOf(image)
+	loads := image.Loads
 	cutShort := slices.ContainsFunc(loads, func(s elffile.Segment) bool { return s.FileSize > 0 && s.FileOffset+s.FileSize > size })
 	switch {
 	case t.arch != "" && image.Arch == "":
@@ -87,7 +87,7 @@ func (t target) checkELF(m *backtrace.Module, image *elffile.File, id string, si
 	}
 
 	if loaded := t.loadedELF(m); loaded != nil {
-		if loaded.Entry != image.Entry || !slices.Equal(loadsOf(loaded), loads) {
+		if loaded.Entry != image.Entry || !slices.Equal(loaded.Loads, loads) {
 			return badLayout
 		}
 	} else if t.hasOnlyCodeMapping(m) {
@@ -102,10 +102,6 @@ func (t target) checkELF(m *backtrace.Module, image *elffile.File, id string, si
 	return verdict{status: backtrace.Unverified, reason: "the dump has no build ID for it, so only its layout was checked"}
 }
 
-func loadsOf(image *elffile.File) []elffile.Segment {
-	return slices.DeleteFunc(slices.Clone(image.Segments), func(s elffile.Segment) bool { return s.Type != elf.PT_LOAD })
-}
-
 // lacksCode recognises a separate debug file, which has its image's build ID. objcopy empties its segments;
 // eu-strip leaves them pointing past the end of a file that still ends in its section table.
 func lacksCode(image *elffile.File, cutShort bool) bool {
@@ -113,7 +109,7 @@ func lacksCode(image *elffile.File, cutShort bool) bool {
 		sections, err := image.Sections()
 		return err == nil && len(sections) > 0
 	}
-	loads := loadsOf(image)
+	loads := image.Loads
 	return len(loads) == 0 || slices.ContainsFunc(loads, func(s elffile.Segment) bool {
 		return s.Flags&(elf.PF_X|elf.PF_W) == elf.PF_X && s.FileSize < s.MemorySize
 	})
@@ -141,7 +137,7 @@ func (t target) completeMappings(m *backtrace.Module, found backtrace.Image) {
 	if err != nil {
 		return
 	}
-	for _, s := range loadsOf(image) {
+	for _, s := range image.Loads {
 		slack := int64(s.Start) % t.pageSize
 		mapping := mappingOf(m.Base.Add(int64(s.Start)-slack), t.pageEnd(slack+s.FileSize), s.FileOffset-slack)
 		if s.FileSize > 0 && mapping.FileOffset >= 0 && mapping.Start >= m.Mappings[len(m.Mappings)-1].End {

@@ -158,7 +158,7 @@ func elfConstants(image *elffile.File, base backtrace.Address, r backtrace.Range
 	if base == 0 {
 		return nil, false
 	}
-	for _, s := range loadsOf(image) {
+	for _, s := range image.Loads {
 		start := base.Add(int64(s.Start))
 		covers = covers || base <= r.Start && r.Start < start.Add(s.MemorySize)
 		if s.Flags&elf.PF_W == 0 {

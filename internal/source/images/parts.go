@@ -1,7 +1,6 @@
 package images
 
 import (
-	"debug/elf"
 	"errors"
 	"io"
 	"slices"
@@ -67,9 +66,9 @@ func withoutBSS(mapping backtrace.Mapping, base backtrace.Address, loaded *elffi
 	if loaded == nil {
 		return mapping
 	}
-	for _, s := range loaded.Segments {
+	for _, s := range loaded.Loads {
 		end := base.Add(int64(s.Start) + s.FileSize)
-		if s.Type == elf.PT_LOAD && s.MemorySize > s.FileSize && mapping.Contains(end) {
+		if s.MemorySize > s.FileSize && mapping.Contains(end) {
 			mapping.End = end
 		}
 	}
