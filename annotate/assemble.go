@@ -23,8 +23,7 @@ import (
 
 // report walks, explains and assembles.
 func (o *opened) report(ctx context.Context, options Options) (*report.Report, error) {
-	evidence := triage.Evidence{Events: o.crash.Events, OmittedCrashes: o.crash.OmittedCrashes, RunTogether: o.crash.RunTogether, CutShort: o.cutShort}
-	evidence.OmittedExceptions = o.crash.OmittedExceptions
+	evidence := triage.Evidence{Input: o.crash, CutShort: o.cutShort}
 	var ahead sync.WaitGroup
 	var symbolizers []*symbolize.Symbolizer
 	for _, process := range o.crash.Processes {

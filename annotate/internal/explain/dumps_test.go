@@ -153,7 +153,7 @@ func TestWalkFindingsInDumps(t *testing.T) {
 		}},
 		{report.TruncatedCore, "20 MiB", func(e *triage.Evidence, _ *callstack.Frame) { e.Targets[0].Process.MissingBytes = 20 << 20 }},
 		{report.TruncatedCore, "core.zst", func(e *triage.Evidence, _ *callstack.Frame) { e.CutShort = []string{"core.zst"} }},
-		{report.LostLineBreaks, "Line 7", func(e *triage.Evidence, _ *callstack.Frame) { e.RunTogether = 7 }},
+		{report.LostLineBreaks, "Line 7", func(e *triage.Evidence, _ *callstack.Frame) { e.Input.RunTogether = 7 }},
 		{report.InternalError, "a bug", func(e *triage.Evidence, _ *callstack.Frame) {
 			e.Stacks[0].End, e.Stacks[0].EndReason = report.Failed, "a bug"
 		}},

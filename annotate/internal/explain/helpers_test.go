@@ -32,7 +32,7 @@ func evidenceOf(t testing.TB, text string) triage.Evidence {
 }
 
 func walked(t testing.TB, crash *backtrace.Crash) triage.Evidence {
-	evidence := triage.Evidence{Events: crash.Events}
+	evidence := triage.Evidence{Input: *crash}
 	for _, process := range crash.Processes {
 		stacks := stacktest.Walk(process, stacktest.Files{})
 		target := targetOf(t, process)

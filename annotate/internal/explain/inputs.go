@@ -46,11 +46,11 @@ func truncatedCore(fail *triage.Failure) []finding {
 
 // lostLineBreaks warns of a paste whose rows could be told apart only by their shapes.
 func lostLineBreaks(fail *triage.Failure) []finding {
-	if fail.RunTogether == 0 {
+	if fail.Input.RunTogether == 0 {
 		return nil
 	}
 	return find(report.LostLineBreaks, report.Possible,
-		"Line %d of the text seems to be several lines run together, so frames and registers may have been missed, or joined to a name.", fail.RunTogether).
+		"Line %d of the text seems to be several lines run together, so frames and registers may have been missed, or joined to a name.", fail.Input.RunTogether).
 		next("Copy the text again from where it was printed, with its line breaks.").alone()
 }
 

@@ -43,7 +43,7 @@ func deathsOf(fail *triage.Failure) int {
 	if len(fail.Crashes) == 0 {
 		return 0
 	}
-	return fail.Deaths() + fail.OmittedCrashes
+	return fail.Deaths() + fail.Input.OmittedCrashes
 }
 
 func whichCrash(fail *triage.Failure) string {
@@ -60,7 +60,7 @@ func whichCrash(fail *triage.Failure) string {
 
 // earlierExceptions keeps what a log shows of exceptions that were handled from being taken for the cause.
 func earlierExceptions(fail *triage.Failure) []finding {
-	count, last := fail.OmittedExceptions, none
+	count, last := fail.Input.OmittedExceptions, none
 	for _, i := range fail.Logged {
 		if i != fail.Thread && fail.Stacks[i].Exception != nil {
 			count, last = count+max(fail.Stacks[i].Pasted.Occurrences, 1), i

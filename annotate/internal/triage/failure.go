@@ -22,13 +22,8 @@ type Evidence struct {
 	Targets []*callstack.Target
 	// Stacks are classified. They become the report's threads, index for index.
 	Stacks []*callstack.Stack
-	Events []backtrace.Event
-	// OmittedCrashes counts the earlier crashes of a log that were not kept.
-	OmittedCrashes int
-	// OmittedExceptions counts the exceptions that were survived and not kept.
-	OmittedExceptions int
-	// RunTogether is a pasted line that seems to be several, or 0.
-	RunTogether int
+	// Input is the inputs as they were read, with their events and what their readers left out.
+	Input backtrace.Crash
 	// CutShort names the compressed inputs that end too soon.
 	CutShort []string
 	// Values reads variables. It may be nil.
@@ -98,7 +93,7 @@ func Examine(evidence Evidence) *Failure {
 	const maxOthers = 16
 	timeline := readTimeline(evidence)
 	fail := examine(evidence, timeline, timeline.chief(evidence.Stacks))
-	fail.Modules, fail.Runtime = callstack.UsedModules(fail.Targets, fail.Stacks), classify.Runtime(fail.Stack.Target, fail.Targets, fail.Events)
+	fail.Modules, fail.Runtime = callstack.UsedModules(fail.Targets, fail.Stacks), classify.Runtime(fail.Stack.Target, fail.Targets, fail.Input.Events)
 	fail.Stall = readStall(fail)
 	fail.InHeap = readHeap(fail)
 	for _, crash := range timeline.Crashes[max(len(timeline.Crashes)-maxOthers, 0):] {

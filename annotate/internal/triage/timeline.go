@@ -74,8 +74,8 @@ func readTimeline(evidence Evidence) Timeline {
 			t.traces = append(t.traces, a.stacks...)
 		}
 	}
-	for i := range evidence.Events {
-		accounts = append(accounts, account{Origin: evidence.Events[i].Origin, event: &evidence.Events[i]})
+	for i := range evidence.Input.Events {
+		accounts = append(accounts, account{Origin: evidence.Input.Events[i].Origin, event: &evidence.Input.Events[i]})
 	}
 	slices.SortStableFunc(accounts, func(a, b account) int { return cmp.Compare(a.Line, b.Line) })
 	for _, a := range accounts {
