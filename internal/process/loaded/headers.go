@@ -59,8 +59,8 @@ func imageAt(m backtrace.Memory, base backtrace.Address) *elffile.File {
 	return image
 }
 
-// isLaidOut reports whether the module has each segment mapped where a loader that starts at base would put it.
-func isLaidOut(image *elffile.File, base backtrace.Address, module *backtrace.Module) bool {
+// isLoadedAt reports whether the module has each segment mapped where a loader that starts at base would put it.
+func isLoadedAt(image *elffile.File, base backtrace.Address, module *backtrace.Module) bool {
 	return !slices.ContainsFunc(image.Loads, func(s elffile.Segment) bool {
 		offset, mapped := module.FileOffset(base + backtrace.Address(s.Start))
 		return s.FileSize != 0 && (!mapped || offset != s.FileOffset)
@@ -80,7 +80,7 @@ func countLoaded(m backtrace.Memory, mappings []backtrace.Mapping) int {
 	}
 	count := sort.Search(min(len(mappings), maxMappingsOfLoad), func(i int) bool { return mappings[i].Start >= end })
 	// One mapping is the whole file, flat, even if its segments happen to fit that.
-	if count < 2 || !isLaidOut(image, base, &backtrace.Module{Mappings: mappings[:count]}) {
+	if count < 2 || !isLoadedAt(image, base, &backtrace.Module{Mappings: mappings[:count]}) {
 		return 0
 	}
 	return count

@@ -126,7 +126,7 @@ func identify(m backtrace.Memory, module *backtrace.Module) {
 			continue
 		}
 		module.ID = cmp.Or(module.ID, image.BuildID())
-		if isLaidOut(image, base, module) {
+		if isLoadedAt(image, base, module) {
 			module.Base = base
 			return
 		}
