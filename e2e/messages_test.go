@@ -102,6 +102,8 @@ func TestInnerExceptionsAreBounded(t *testing.T) {
 		require.NotNil(t, all)
 		assert.Equal(t, []int{62, 937}, []int{len(all.Others), all.Omitted})
 		assert.True(t, strings.HasSuffix(all.Message, "(The operation has timed out.) …"), all.Message)
+	})
+	eachSaying(t, lab.Net10, "many-uncaught", func(t *testing.T, core, _ string) {
 		assert.Contains(t, stitch(t, core).Findings[0].Message, "the first of 1,000 exceptions")
 	})
 }

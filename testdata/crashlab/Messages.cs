@@ -95,6 +95,7 @@ namespace Messages
                     try { throw new AggregateException(Enumerable.Repeat(new TimeoutException(), 1000)); }
                     catch (AggregateException) { Stop(); }
                     break;
+                case "many-uncaught": throw new AggregateException(Enumerable.Repeat(new TimeoutException(), 1000));
                 case "threads":
                     new Thread(() => Thread.Sleep(-1)) { Name = "Kassiererin Jördis, second shift", IsBackground = true }.Start();
                     new Thread(() => Thread.Sleep(-1)) { IsBackground = true }.Start();
