@@ -59,7 +59,8 @@ func (p *page) exceptions(thread int) {
 			p.trace(e.Frames)
 		}
 	}
-	if way := "--verbose"; omitted > 0 {
+	if omitted > 0 {
+		way := "--verbose"
 		if len(all) > p.limits.items {
 			way = "--format json"
 		}

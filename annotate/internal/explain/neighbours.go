@@ -13,8 +13,11 @@ import (
 
 // nearFailure returns the first native frame of the failure that passes the test, or nil.
 func nearFailure(fail *triage.Failure, test func(*callstack.Frame) bool) *callstack.Frame {
+	if fail.Thrown {
+		return nil
+	}
 	run := fail.NativeRun()
-	if i := run.First(0, test); i != none && !fail.Thrown {
+	if i := run.First(0, test); i != none {
 		return &run[i]
 	}
 	return nil

@@ -137,9 +137,12 @@ func (t *SymbolTable) Name(s Symbol) string {
 // Named returns the placed symbols that have a name. It searches the names as text, which is far cheaper than
 // asking for each symbol's.
 func (t *SymbolTable) Named(name string) []Symbol {
+	if name == "" {
+		return nil
+	}
 	places := map[int64]bool{}
 	for at := range cursor.Search(t.names, 0, min(t.names.Size(), math.MaxUint32), nameBytesPerRead, name+"\x00") {
-		if name == "" || len(places) == maxNamePlaces {
+		if len(places) == maxNamePlaces {
 			break
 		}
 		places[at] = true

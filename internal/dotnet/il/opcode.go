@@ -94,12 +94,12 @@ func operandSize(op Opcode) int {
 // MayFault reports whether an instruction follows a reference or a pointer, or divides.
 func (op Opcode) MayFault() bool {
 	switch {
-	case op >= 0x46 && op <= 0x57, op == 0xdf: // ldind, stind
+	case op >= LdindFirst && op <= StindLast, op == StindI:
 	case op >= 0x5b && op <= 0x5e: // div, rem
-	case op >= 0x6f && op <= 0x71, op == 0x79, op == 0xa5: // callvirt, cpobj, ldobj, unbox, unbox.any
-	case op >= 0x7b && op <= 0x7d, op == 0x81: // fields, stobj
-	case op >= 0x8e && op <= 0xa4: // arrays
-	case op == 0xfe07, op == 0xfe15, op == 0xfe17, op == 0xfe18: // ldvirtftn, initobj, cpblk, initblk
+	case op >= Callvirt && op <= Ldobj, op == Unbox, op == UnboxAny: // cpobj lies between
+	case op >= Ldfld && op <= Stfld, op == Stobj:
+	case op >= Ldlen && op <= Stelem: // arrays
+	case op == Ldvirtftn, op == Initobj, op == 0xfe17, op == 0xfe18: // the last are cpblk and initblk
 	default:
 		return false
 	}

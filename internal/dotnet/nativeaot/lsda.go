@@ -111,12 +111,13 @@ func (i *Image) Clauses(method Method) ([]Clause, error) {
 	for ; count > 0 && c.Err() == nil; count-- {
 		start, lengthAndKind := nativeformat.Unsigned(c), nativeformat.Unsigned(c)
 		clause := Clause{TryStart: start, TryEnd: start + lengthAndKind>>2, Handler: nativeformat.Unsigned(c)}
+		const catch, finally, filter = 0, 1, 2
 		switch kind := lengthAndKind & 3; kind {
-		case 0:
+		case catch:
 			clause.Kind, clause.Type = il.Catch, readRelative(c)
-		case 1:
+		case finally:
 			clause.Kind = il.Finally
-		case 2:
+		case filter:
 			clause.Kind, clause.Filter = il.Filter, nativeformat.Unsigned(c)
 		default:
 			c.Fail(fmt.Errorf("the kind %d is not known", kind))

@@ -88,7 +88,7 @@ func openELF(r io.ReaderAt) *elffile.File {
 
 // openMiniDebugInfo unpacks .gnu_debugdata: an ELF file with the function symbols that .dynsym lacks.
 func openMiniDebugInfo(image *elffile.File) *elffile.File {
-	if image == nil {
+	if image == nil || image.Section(".gnu_debugdata") == nil {
 		return nil
 	}
 	packed := image.Contents(".gnu_debugdata")
